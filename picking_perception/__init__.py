@@ -1,0 +1,1 @@
+"""RGB-D frames in, 3D pick targets out."""

@@ -1,0 +1,1 @@
+"""The picking-perception command, one file for each subcommand."""

@@ -1,0 +1,80 @@
+"""How a setting is declared, and how a value is checked against its declaration."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_args, get_origin
+
+from picking_perception.errors import SettingsError
+
+T = TypeVar("T")
+_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """One setting. `kind` is bool, int, float or str; a list setting holds several of them."""
+
+    name: str
+    kind: type
+    is_list: bool
+    default: Any
+    help: str
+    unit: str
+    bounds: tuple[float, float] | None
+    choices: tuple[str, ...]
+    live: bool
+    """Whether it may change while the node is running."""
+
+    def checked(self, value: object) -> Any:
+        """The value in its declared type, or a SettingsError that says what is allowed."""
+        if not self.is_list:
+            return self._checked_item(value)
+        items = value if isinstance(value, list | tuple) else [value]
+        # ROS cannot carry an empty list, so [""] stands for one.
+        return tuple(self._checked_item(item) for item in items if item != "")
+
+    def _checked_item(self, value: Any) -> Any:
+        if self.kind is float and type(value) is int:
+            value = float(value)
+        if type(value) is not self.kind or (isinstance(value, float) and not math.isfinite(value)):
+            raise SettingsError(f"{self.name} must be {_KINDS[self.kind]}, not {value!r}")
+        if self.bounds and not self.bounds[0] <= value <= self.bounds[1]:
+            allowed = f"{self.bounds[0]:g} to {self.bounds[1]:g} {self.unit}".strip()
+            raise SettingsError(f"{self.name} must be from {allowed}, not {value!r}")
+        if self.choices and value not in self.choices:
+            raise SettingsError(
+                f"{self.name} must be one of {', '.join(self.choices)}, not {value!r}"
+            )
+        return value
+
+
+def setting(
+    default: T,
+    help: str,
+    *,
+    unit: str = "",
+    bounds: tuple[float, float] | None = None,
+    choices: tuple[str, ...] = (),
+    live: bool = False,
+) -> T:
+    """Declares a field of a SettingsGroup, typed bool, int, float, str or tuple[one of them, ...]."""
+    facts = {"help": help, "unit": unit, "bounds": bounds, "choices": choices, "live": live}
+    return dataclasses.field(default=default, metadata=facts)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SettingsGroup:
+    """Settings that are checked on construction. Extend `__post_init__` for rules across fields."""
+
+    def __post_init__(self) -> None:
+        for declared in self.declarations():
+            object.__setattr__(self, declared.name, declared.checked(getattr(self, declared.name)))
+
+    @classmethod
+    def declarations(cls) -> Iterator[Declaration]:
+        for field in dataclasses.fields(cls):
+            is_list = get_origin(field.type) is tuple
+            kind: Any = get_args(field.type)[0] if is_list else field.type
+            yield Declaration(field.name, kind, is_list, field.default, **field.metadata)

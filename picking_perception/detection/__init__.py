@@ -1,0 +1,1 @@
+"""Finding fruit in a colour image."""

@@ -1,0 +1,22 @@
+"""Settings of the detector."""
+
+from dataclasses import dataclass
+
+from picking_perception.declaration import SettingsGroup, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class DetectionSettings(SettingsGroup):
+    model: str = setting("apple", "A shipped model's name, a model folder or an .onnx file.")
+    runtime: str = setting(
+        "auto",
+        "What runs the model. `auto` takes the fastest that works.",
+        choices=("auto", "tensorrt", "cuda", "openvino", "cpu"),
+    )
+    min_score: float = setting(
+        0.0, "Lowest score that is kept. 0 takes the model's own threshold.", bounds=(0, 1)
+    )
+    classes: tuple[str, ...] = setting((), "Keep only these classes. Empty keeps all.")
+    threads: int = setting(
+        0, "CPU threads for the network. 0 takes the cores at hand, up to 4.", bounds=(0, 256)
+    )

@@ -1,0 +1,25 @@
+"""Errors whose message is meant for the user: one line with the cause and, if known, the cure."""
+
+
+class PickingError(Exception):
+    """Base of every expected failure. Commands print it and exit with status 2."""
+
+
+class InputError(PickingError):
+    """An image, recording, label file or argument cannot be used."""
+
+
+class SettingsError(PickingError):
+    """A setting is unknown, or its value is not allowed."""
+
+
+class ModelError(PickingError):
+    """A model is missing, damaged or not understood."""
+
+
+class InferenceError(PickingError):
+    """A runtime cannot run the model, or gives wrong results."""
+
+
+class TransformError(PickingError):
+    """Two coordinate frames cannot be related at a given time."""

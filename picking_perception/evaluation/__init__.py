@@ -1,0 +1,1 @@
+"""Scores for detection, counting and 3D."""

@@ -1,0 +1,34 @@
+"""One moment as the camera saw it, whatever the source."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from picking_perception.arrays import Array, Image, Pose
+from picking_perception.camera import Camera
+
+
+@dataclass(frozen=True)
+class Depth:
+    """Distances along the optical axis, on the colour image's own pixel grid.
+
+    The values stay as the camera sent them (uint16 or float32, possibly read-only), because
+    converting a whole image costs more than all that is read from it. Zero, negative, NaN and
+    infinite values mean "no measurement".
+    """
+
+    values: Array
+    metres_per_unit: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Frame:
+    """A colour image with the depth, calibration and transforms that belong to its stamp."""
+
+    color: Image
+    depth: Depth | None = None
+    camera: Camera | None = None
+    stamp_ns: int | None = None
+    """None for a still, which is unrelated to the frames around it."""
+    frame_id: str = "camera_color_optical_frame"
+    poses: Mapping[str, Pose] = field(default_factory=dict)
+    """For each coordinate frame that the settings name, `that_frame_from_camera` at the stamp."""

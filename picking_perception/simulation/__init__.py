@@ -1,0 +1,1 @@
+"""An orchard with exact truth."""
