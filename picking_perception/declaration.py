@@ -1,14 +1,18 @@
 """How a setting is declared, and how a value is checked against its declaration."""
 
 import dataclasses
+import difflib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args, get_origin
 
 from picking_perception.errors import SettingsError
 
 T = TypeVar("T")
+Group = TypeVar("Group", bound="SettingsGroup")
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
@@ -35,6 +39,23 @@ class Declaration:
         # ROS cannot carry an empty list, so [""] stands for one.
         return tuple(self._checked_item(item) for item in items if item != "")
 
+    def parsed(self, written: object) -> Any:
+        """The value that text, or a list of texts, spells in the declared type.
+
+        The declaration decides the type, so a serial number keeps its zeros and 1e-3 is a number.
+        """
+        if self.is_list and isinstance(written, str):
+            written = [item.strip(" '\"") for item in written.strip("[] ").split(",")]
+        if isinstance(written, list):
+            return self.checked([self._parsed_item(item) for item in written])
+        return self.checked(self._parsed_item(written))
+
+    def _parsed_item(self, text: object) -> object:
+        if isinstance(text, str):
+            with suppress(KeyError, ValueError):  # `checked` says what is wrong with the rest
+                return _TRUTHS[text.lower()] if self.kind is bool else self.kind(text)
+        return text
+
     def _checked_item(self, value: Any) -> Any:
         if self.kind is float and type(value) is int:
             value = float(value)
@@ -59,7 +80,7 @@ def setting(
     choices: tuple[str, ...] = (),
     live: bool = False,
 ) -> T:
-    """Declares a field of a SettingsGroup, typed bool, int, float, str or tuple[one of them, ...]."""
+    """Declares a field of a SettingsGroup: a bool, int, float, str, or a tuple of one of them."""
     facts = {"help": help, "unit": unit, "bounds": bounds, "choices": choices, "live": live}
     return dataclasses.field(default=default, metadata=facts)
 
@@ -78,3 +99,17 @@ class SettingsGroup:
             is_list = get_origin(field.type) is tuple
             kind: Any = get_args(field.type)[0] if is_list else field.type
             yield Declaration(field.name, kind, is_list, field.default, **field.metadata)
+
+    @classmethod
+    def declaration(cls, name: str) -> Declaration:
+        """The setting of that name, or a SettingsError that offers the nearest right name."""
+        known = {declared.name: declared for declared in cls.declarations()}
+        if name not in known:
+            nearest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)[0]
+            raise SettingsError(f"there is no setting {name!r}; the nearest is {nearest!r}")
+        return known[name]
+
+    def updated(self: Group, values: Mapping[str, object]) -> Group:
+        """A copy with all of the values changed, or a SettingsError and none of them."""
+        changes: dict[str, Any] = {self.declaration(name).name: values[name] for name in values}
+        return dataclasses.replace(self, **changes)

@@ -1,13 +1,88 @@
 """All settings as one typed snapshot. Each stage declares its own in its `settings.py`."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
 
 from picking_perception.detection.settings import DetectionSettings
+from picking_perception.errors import SettingsError
 from picking_perception.picking.settings import PickingSettings
-from picking_perception.ros.settings import NodeSettings
+from picking_perception.ros.settings import NODE_NAME, NodeSettings, belongs_to_ros
 from picking_perception.sources.settings import SourceSettings
+
+_ROS_SECTION = "ros__parameters"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(NodeSettings, PickingSettings, DetectionSettings, SourceSettings):
     """What ROS parameters, the YAML file and `--set` all fill in."""
+
+
+def load_settings(file: Path | None = None, assignments: Sequence[str] = ()) -> Settings:
+    """The defaults, changed by a YAML file and then by `name=value` strings."""
+    return Settings().updated(read_values(file, assignments))
+
+
+def read_values(file: Path | None, assignments: Sequence[str]) -> dict[str, Any]:
+    """Only the values that the file and the assignments give, each in its declared type."""
+    values = {}
+    if file is not None:
+        try:
+            for name, written in _read_file(file).items():
+                values[name] = Settings.declaration(name).parsed(written)
+        except (SettingsError, yaml.YAMLError) as error:
+            raise SettingsError(f"{file}: {' '.join(str(error).split())}") from error
+    for assignment in assignments:
+        name, equals, text = (part.strip() for part in assignment.replace(":=", "=").partition("="))
+        if not equals:
+            raise SettingsError(f"expected name=value, not {assignment!r}")
+        values[name] = Settings.declaration(name).parsed(text)
+    return values
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every value as text, for its declaration to read, and refuses a repeated key."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        seen = set()
+        for key, _ in node.value:
+            if key.value in seen:
+                raise SettingsError(f"line {key.start_mark.line + 1} repeats {key.value!r}")
+            seen.add(key.value)
+        return mapping
+
+
+def _read_file(file: Path) -> dict[str, Any]:
+    with file.open("rb") as stream:
+        document = yaml.load(stream, _TextLoader) or {}
+    if not isinstance(document, dict):
+        raise SettingsError("expected lines of the form 'name: value'")
+    sections = dict(_ros_sections(document, ""))
+    values = _own_values(sections) if sections else document
+    return {name: value for name, value in values.items() if not belongs_to_ros(name)}
+
+
+def _ros_sections(level: dict[str, Any], node: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each node's name and parameters, where the file is a ROS parameter file."""
+    nested = {key: value for key, value in level.items() if isinstance(value, dict)}
+    sections = [(node, nested.pop(_ROS_SECTION))] if _ROS_SECTION in nested else []
+    for key, value in nested.items():
+        sections += _ros_sections(value, f"{node}/{key.strip('/')}")
+    stray = [key for key, value in level.items() if not isinstance(value, dict)]
+    if sections and stray:
+        raise SettingsError(f"{stray[0]!r} must be indented under {_ROS_SECTION}")
+    yield from sections
+
+
+def _own_values(sections: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """What applies to this node: the wildcard sections, then its own, or else the only one."""
+    wildcards = [node for node in sections if node.endswith("*")]
+    named = [node for node in sections if node not in wildcards]
+    own = [node for node in named if node.endswith(f"/{NODE_NAME}")] or named
+    if len(own) > 1:
+        raise SettingsError(f"it has settings for several nodes ({', '.join(own)}); keep one")
+    return {name: value for node in wildcards + own for name, value in sections[node].items()}

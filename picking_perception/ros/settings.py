@@ -4,6 +4,13 @@ from dataclasses import dataclass
 
 from picking_perception.declaration import SettingsGroup, setting
 
+NODE_NAME = "picking_perception"
+
+
+def belongs_to_ros(name: str) -> bool:
+    """Whether a parameter is one that rclpy itself gives to a node."""
+    return name.split(".")[0] in ("use_sim_time", "qos_overrides", "start_type_description_service")
+
 
 @dataclass(frozen=True, kw_only=True)
 class NodeSettings(SettingsGroup):
