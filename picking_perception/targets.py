@@ -1,9 +1,11 @@
 """The fruit of one frame, in 3D, each with the reason why it can or cannot be picked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from enum import Enum
 
-from picking_perception.arrays import Floats, Ints
+import numpy as np
+
+from picking_perception.arrays import Array, Floats, Ints
 from picking_perception.detections import Detections
 
 
@@ -46,6 +48,38 @@ class Targets:
     """Quaternions (x, y, z, w): +Z is the approach, and +X is as near to up as that allows."""
     visible: Floats
     """The share of each fruit's outline that the camera sees."""
+    cut_points: Floats | None = None
+    """Where to cut the stalk, for crops that hang in clusters."""
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def __getitem__(self, rows: Array | slice) -> "Targets":
+        chosen = np.arange(len(self))[rows]
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        for name, column in columns.items():
+            if isinstance(column, tuple):
+                columns[name] = tuple(column[row] for row in chosen)
+            elif isinstance(column, np.ndarray | Detections):
+                columns[name] = column[chosen]
+        return Targets(**columns)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Census:
+    """The distinct fruit seen so far, in order of id."""
+
+    ids: Ints
+    centers: Floats
+    diameters: Floats
+    statuses: tuple[Status, ...]
+    """How each pick ended, or else the best status that the fruit has had."""
+    unlisted: int = 0
+    """Further fruit that were counted, but whose details were let go to bound memory."""
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def count(self) -> int:
+        return len(self) + self.unlisted
