@@ -32,3 +32,18 @@ class Frame:
     frame_id: str = "camera_color_optical_frame"
     poses: Mapping[str, Pose] = field(default_factory=dict)
     """For each coordinate frame that the settings name, `that_frame_from_camera` at the stamp."""
+    index: int = 0
+    """Its place among the source's colour images, from 0. Images that were lost count too."""
+    epoch: int = 0
+    """How often time had jumped before it. Nothing learnt in one epoch holds in the next."""
+    warnings: tuple[str, ...] = ()
+    """What looks wrong with the images (black, frozen, no depth), each with its cure."""
+
+
+@dataclass(frozen=True)
+class LostFrame:
+    """A colour image that gave no Frame, and the cause with its cure."""
+
+    index: int
+    stamp_ns: int | None
+    cause: str

@@ -1,0 +1,68 @@
+"""The messages that make up one frame, and their decoding."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from picking_perception.arrays import Pose
+from picking_perception.camera import Camera
+from picking_perception.frame import Depth, Frame
+from picking_perception.sources.calibration import camera_from_info, fitted, is_rectified
+from picking_perception.sources.decoding import (
+    Message,
+    decode_color,
+    decode_depth,
+    frame_of,
+    stamp_of,
+)
+from picking_perception.sources.registration import registered, stretched
+from picking_perception.sources.settings import SourceSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Capture:
+    index: int
+    epoch: int
+    frame_id: str
+    color: Message
+    info: Message
+    depth: Message | None
+    depth_info: Message | None
+    color_from_depth: Pose | None
+    """None where depth is in the colour camera's own coordinate frame."""
+    poses: Mapping[str, Pose]
+
+    def decoded(self, settings: SourceSettings) -> Frame:
+        color = decode_color(self.color)
+        camera = depth = None
+        if self.depth is not None:
+            camera = camera_from_info(self.info, rectified=is_rectified(settings.color_topic))
+            camera = fitted(camera, color.shape[1], color.shape[0], "the colour image")
+            depth = self._depth_seen_by(camera, settings)
+        return Frame(
+            color=color,
+            depth=depth,
+            camera=camera,
+            stamp_ns=stamp_of(self.color),
+            frame_id=self.frame_id,
+            poses=self.poses,
+            index=self.index,
+            epoch=self.epoch,
+        )
+
+    def _depth_seen_by(self, camera: Camera, settings: SourceSettings) -> Depth:
+        depth, pose = decode_depth(self.depth), self.color_from_depth
+        # A driver may publish the raw sensor's calibration beside depth that it has aligned.
+        if pose is None and (not self.depth_info or frame_of(self.depth_info) != self.frame_id):
+            return stretched(depth, camera)
+        own = camera_from_info(self.depth_info, rectified=is_rectified(settings.depth_topic))
+        own = fitted(own, depth.values.shape[1], depth.values.shape[0], "the depth image")
+        pose = np.eye(4) if pose is None else pose
+        same_view = own.resized(camera.width, camera.height)
+        if (
+            np.abs(pose - np.eye(4)).max() < 1e-6
+            and np.abs(same_view.matrix - camera.matrix).max() < 0.5
+        ):
+            return stretched(depth, camera)
+        return registered(depth, own, camera, pose)

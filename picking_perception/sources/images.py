@@ -1,0 +1,99 @@
+"""Image files, and the same formats inside messages."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+
+from picking_perception.arrays import Array, Image
+from picking_perception.errors import InputError
+from picking_perception.files import whole_file
+
+MAX_PIXELS = 120_000_000
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+
+# MAX_PIXELS is the limit, and is enforced with a message of its own.
+warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)
+
+
+def check_size(width: int, height: int, name: object) -> None:
+    if not 0 < width * height <= MAX_PIXELS:
+        raise InputError(
+            f"{name} is {width}x{height}: the limit is 1 pixel to {MAX_PIXELS // 10**6} megapixels"
+        )
+
+
+def read_image(path: Path, *, upright: bool = True) -> Image:
+    """The photo in RGB. `upright` turns it as its EXIF orientation says."""
+    with _opened(path, path) as picture:
+        return _rgb(
+            PIL.ImageOps.exif_transpose(picture) if upright and _turned(picture) else picture
+        )
+
+
+def read_depth_image(path: Path) -> Array:
+    with _opened(path, path) as picture:
+        return _depth(picture, path)
+
+
+def unpack_image(data: memoryview) -> Image:
+    with _opened(io.BytesIO(data), "the compressed image") as picture:
+        return _rgb(picture)
+
+
+def unpack_depth_image(data: memoryview) -> Array:
+    with _opened(io.BytesIO(data), "the compressed depth") as picture:
+        return _depth(picture, "the compressed depth")
+
+
+def write_image(path: Path, image: Image) -> None:
+    """Writes an RGB image, whole or not at all, in the format that the suffix names."""
+    if path.suffix.lower() not in IMAGE_SUFFIXES:
+        raise InputError(f"cannot write {path}: end its name with {', '.join(IMAGE_SUFFIXES)}")
+    encoded, data = cv2.imencode(path.suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
+    if not encoded:
+        raise InputError(f"cannot write {path}: the image is too large for that format")
+    with whole_file(path) as partial:
+        partial.write_bytes(data.data)
+
+
+@contextmanager
+def _opened(source: Path | io.BytesIO, name: object) -> Iterator[PIL.Image.Image]:
+    # Pillow, unlike OpenCV, tells the size before decoding and refuses a truncated JPEG.
+    try:
+        with PIL.Image.open(source, formats=_FORMATS) as picture:
+            check_size(picture.width, picture.height, name)
+            yield picture
+    except PIL.Image.DecompressionBombError:
+        raise InputError(f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels") from None
+    except PIL.UnidentifiedImageError:
+        raise InputError(f"{name} is damaged, or is not {', '.join(_FORMATS)}") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        cause = getattr(error, "strerror", None)
+        raise InputError(
+            f"cannot read {name}: {cause}" if cause else f"{name} is damaged: {error}"
+        ) from None
+
+
+def _turned(picture: PIL.Image.Image) -> bool:
+    orientation_tag = 0x0112
+    return bool(picture.getexif().get(orientation_tag, 1) != 1)
+
+
+def _rgb(picture: PIL.Image.Image) -> Image:
+    if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it.
+        return cv2.cvtColor((np.asarray(picture) >> 8).astype(np.uint8), cv2.COLOR_GRAY2RGB)
+    return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
+
+
+def _depth(picture: PIL.Image.Image, name: object) -> Array:
+    if not picture.mode.startswith("I"):
+        raise InputError(f"{name} holds {picture.mode} pixels: depth must be 16-bit greyscale")
+    return np.asarray(picture).astype(np.uint16, copy=False)
