@@ -27,7 +27,7 @@ VARIETIES = {
 }
 _TREE_SPACING = 0.5
 _UP = np.array([0.0, 0.0, 1.0])
-_BARK, _WIRE = (104, 86, 68), (170, 172, 176)
+_BARK, _WIRE = (104, 92, 76), (170, 172, 176)
 
 
 def grow_orchard(
@@ -159,22 +159,22 @@ class _Grower:
         centers = np.concatenate(
             [
                 self._scatter(span, round(50 * amount), (near - 0.03, far), spread=0.5),
-                self._scatter(span, round(70 * amount), ((near + far) / 2, far + 0.1), spread=0.5),
-                self._scatter(span, round(170 * amount), (far, far + 0.3), spread=0.5),
+                self._scatter(span, round(130 * amount), ((near + far) / 2, far + 0.1), spread=0.5),
+                self._scatter(span, round(300 * amount), (far, far + 0.2), spread=0.5),
                 screened.centers + in_front,
             ]
         )
         count = len(centers)
         normals = unit(rng.normal((0, -1, 0.4), 0.5, (count, 3)))
         across = unit(np.cross(normals, rng.normal((0, 0, -0.6), 1, (count, 3))))
-        half_length = rng.uniform(0.03, 0.05, (count, 1))
+        half_length = rng.uniform(0.033, 0.055, (count, 1))
         half_width = half_length * rng.uniform(0.45, 0.62, (count, 1))
         axes = np.stack([np.cross(across, normals) * half_length, across * half_width], axis=1)
         underside = rng.random((count, 1)) < 0.2
-        colors = np.where(underside, (128, 158, 104), (74, 122, 52)) * rng.normal(
+        colors = np.where(underside, (128, 158, 104), (76, 116, 54)) * rng.normal(
             1, (0.1, 0.04, 0.12), (count, 3)
         )
-        shade = np.interp(centers[:, 1:2], (near, far + 0.3), (1.1, 0.75))
+        shade = np.interp(centers[:, 1:2], (near, far + 0.2), (1.1, 0.75))
         leaves = Leaves(centers, axes, colors * shade * rng.uniform(0.55, 1.3, (count, 1)))
         midribs = np.stack([centers - axes[:, 0], centers + axes[:, 0]], axis=1)
         gaps = distances_to_segments(around.centers, midribs) - around.radii[:, :1]

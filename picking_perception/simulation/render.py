@@ -80,10 +80,10 @@ class Rendering:
     def _backdrop(self) -> tuple[Image, Array]:
         across, toward, up = self._rotation
         gap, scale = _NEXT_ROW - self._origin[1], textures.BACKDROP_PIXELS_PER_METRE
-        below_top = textures.BACKDROP_HEIGHT - 1.0 - self._origin[2]
+        below_top = textures.BACKDROP_TOP - self._origin[2]
         to_texture = np.array(
             [
-                scale * (gap * across + self._origin[0] % 3.84 * toward),
+                scale * (gap * across + self._origin[0] % textures.BACKDROP_WIDTH * toward),
                 scale * (below_top * toward - gap * up),
                 toward,
             ]
@@ -143,7 +143,7 @@ class Rendering:
             if hit.any():
                 pixels = near[0][hit], near[1][hit]
                 normals = (rays[hit] * depth[hit, None] - axis[hit]) / radius
-                bark = 0.1 * np.sin(37 * share[hit] + 9 * normals[:, 0]) * np.sin(61 * share[hit])
+                bark = 0.06 * np.sin(17 * share[hit] + 9 * normals[:, 0]) * np.sin(23 * share[hit])
                 light = 0.6 + 0.55 * np.maximum(normals @ self._sun, 0) + bark
                 self.depth[window][pixels] = depth[hit]
                 self.color[window][pixels] = self._tinted(light[None], branches.colors[row])[0]

@@ -10,7 +10,7 @@ from picking_perception.arrays import Array, Image
 LEAF_SIZE = (96, 56)
 SKIN_SIZE = 128
 BACKDROP_PIXELS_PER_METRE = 200
-BACKDROP_HEIGHT = 5.0
+BACKDROP_WIDTH, BACKDROP_HEIGHT, BACKDROP_TOP = 2.5, 12.0, 7.0
 SKY = (206, 222, 240)
 
 
@@ -50,7 +50,7 @@ def leaf_blades() -> tuple[Array, ...]:
 def fruit_skin() -> Array:
     """Three float32 channels: streaks of blush, pale dots, and the dappled shadow of leaves."""
     rng, shape = np.random.default_rng(1), (2 * SKIN_SIZE, 2 * SKIN_SIZE)
-    streaks = 0.07 * smooth_noise(rng, shape, (40, 3)) + 0.1 * smooth_noise(rng, shape, (30, 25))
+    streaks = 0.05 * smooth_noise(rng, shape, (25, 2)) + 0.1 * smooth_noise(rng, shape, (30, 25))
     dots = 0.16 * (smooth_noise(rng, shape, (2, 2)) > 2.3) + 0.02 * smooth_noise(rng, shape, (3, 3))
     dapple = np.clip(0.85 + 0.6 * smooth_noise(rng, shape, (45, 45)), 0.25, 1)
     return np.dstack([streaks, dots, dapple]).astype(np.float32)
@@ -59,13 +59,18 @@ def fruit_skin() -> Array:
 @cache
 def backdrop() -> Image:
     """The next row, out of focus, between grass and sky. It repeats sideways."""
-    rng = np.random.default_rng(2)
-    rows, columns = int(BACKDROP_HEIGHT * BACKDROP_PIXELS_PER_METRE), 768
-    height = np.linspace(BACKDROP_HEIGHT, 0, rows)[:, None] - 1.0
-    clumps = smooth_noise(rng, (rows, columns), (45, 45))
-    leaves = smooth_noise(rng, (rows, columns), (7, 9))
-    image = np.multiply.outer(np.clip(1 + 0.25 * clumps + 0.3 * leaves, 0.25, 2), (58, 88, 46))
-    image[height + 0.3 * clumps - 0.25 * leaves > 2.45] = SKY
-    grass = np.multiply.outer(1 + 0.12 * smooth_noise(rng, (rows, columns), (9, 2)), (104, 136, 66))
-    image = np.where((height + 0.08 * clumps < 0.3)[..., None], grass, image)
-    return cv2.GaussianBlur(np.clip(image, 0, 255).astype(np.uint8), (0, 0), 1.0)
+    rng, scale = np.random.default_rng(2), BACKDROP_PIXELS_PER_METRE
+    rows, columns = int(BACKDROP_HEIGHT * scale), int(BACKDROP_WIDTH * scale)
+    grass = 1 + 0.1 * smooth_noise(rng, (rows, columns), (6, 2))
+    image = np.multiply.outer(grass, (104, 132, 66)).astype(np.uint8)
+    ground = int(BACKDROP_TOP * scale)
+    image[: ground - int(0.1 * scale)] = (24, 36, 22)
+    image[: ground - int(2.5 * scale)] = SKY
+    sunlight = 0.85 + 0.2 * smooth_noise(rng, (rows, columns), (60, 60))
+    heights = np.minimum(rng.uniform(0.1, 3.0, 9000), rng.normal(2.9, 0.2, 9000))
+    for y in (ground - heights * scale).astype(int).tolist():
+        x, angle = int(rng.integers(columns)), rng.uniform(0, 180)
+        color = np.multiply((70, 106, 54), sunlight[y, x] * rng.uniform(0.5, 1.4)).tolist()
+        for shift in (-columns, 0, columns):
+            cv2.ellipse(image, (x + shift, y), (9, 4), angle, 0, 360, color, cv2.FILLED)
+    return cv2.GaussianBlur(image, (0, 0), 1.2)

@@ -1,0 +1,128 @@
+"""Pictures for people: what was found, drawn over the image that it was found in."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from picking_perception.arrays import Floats, Image
+from picking_perception.detections import Detections
+from picking_perception.frame import Frame
+from picking_perception.targets import Status, Targets
+
+Color = tuple[int, int, int]
+STATUS_COLORS: dict[Status, Color] = {
+    Status.PICKABLE: (60, 220, 110),
+    Status.CLAIMED: (70, 200, 255),
+    Status.PICKED: (130, 150, 255),
+    Status.FAILED: (255, 100, 90),
+    Status.UNRIPE: (200, 225, 120),
+    Status.DEFECTIVE: (240, 130, 220),
+    Status.OCCLUDED: (255, 175, 60),
+    Status.BLOCKED: (255, 135, 110),
+    Status.OUT_OF_REACH: (190, 160, 240),
+    Status.UNCERTAIN: (250, 225, 80),
+    Status.NO_DEPTH: (165, 165, 165),
+    Status.UNCONFIRMED: (215, 215, 215),
+}
+_CLASS_COLORS = tuple(STATUS_COLORS.values())
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+_ARROW_LENGTH = 0.08
+
+
+def annotate(image: Image, detections: Detections, labels: Sequence[str]) -> Image:
+    """A copy of `image` with each box, mask, class and score. `labels` names the classes."""
+    canvas = _Canvas(image)
+    colors = [_CLASS_COLORS[index % len(_CLASS_COLORS)] for index in detections.classes]
+    canvas.draw_detections(detections, colors)
+    for row in np.argsort(-detections.scores):
+        text = f"{labels[detections.classes[row]]} {detections.scores[row]:.2f}"
+        canvas.caption(detections.boxes[row], [text], colors[row])
+    return canvas.image
+
+
+def annotate_targets(frame: Frame, targets: Targets) -> Image:
+    """A copy of the frame's image with each fruit's id, size and status, and the approaches."""
+    canvas = _Canvas(frame.color)
+    colors = [STATUS_COLORS[status] for status in targets.statuses]
+    canvas.draw_detections(targets.detections, colors)
+    starts = targets.surfaces - _ARROW_LENGTH * targets.approaches
+    pixels = _project(frame, targets, np.stack([targets.centers, starts, targets.surfaces], axis=1))
+    for row, status in enumerate(targets.statuses):
+        center, start, surface = pixels[row]
+        canvas.dot(center, colors[row])
+        if status in (Status.PICKABLE, Status.CLAIMED):
+            canvas.arrow(start, surface)
+    for row, status in enumerate(targets.statuses):
+        facts = [f"#{targets.ids[row]}"] if targets.ids[row] >= 0 else []
+        if np.isfinite(targets.diameters[row]):
+            facts.append(f"{1000 * targets.diameters[row]:.0f} mm")
+        lines = [" ".join(facts), status.value] if facts else [status.value]
+        canvas.caption(targets.detections.boxes[row], lines, colors[row])
+    return canvas.image
+
+
+def _project(frame: Frame, targets: Targets, points: Floats) -> Floats:
+    """The pixels of points in the targets' coordinate frame; NaN where there is none."""
+    pixels = np.full((*points.shape[:-1], 2), np.nan)
+    if frame.camera is not None:
+        pose = frame.poses.get(targets.frame_id, np.eye(4))
+        in_camera = (points - pose[:3, 3]) @ pose[:3, :3]
+        in_front = in_camera[..., 2] > 0.01
+        pixels[in_front] = frame.camera.project(in_camera[in_front])
+    return pixels
+
+
+class _Canvas:
+    """Draws with lines and letters sized to the image."""
+
+    def __init__(self, image: Image) -> None:
+        self.image = np.array(image, order="C")
+        size = max(image.shape[:2])
+        self._line, self._letters = max(1, round(size / 700)), max(0.38, size / 2900)
+        self._captioned = np.zeros(image.shape[:2], dtype=bool)
+
+    def draw_detections(self, detections: Detections, colors: Sequence[Color]) -> None:
+        for row, box in enumerate(detections.boxes):
+            left, top, right, bottom = self._whole_pixels(box)
+            cv2.rectangle(self.image, (left, top), (right - 1, bottom - 1), colors[row], self._line)
+            if detections.masks is not None:
+                mask = detections.masks[row].astype(np.uint8)
+                contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+                cell = (box[2:] - box[:2]) / mask.shape[::-1]
+                outlines = [((c + 0.5) * cell + box[:2]).astype(np.int32) for c in contours]
+                cv2.polylines(self.image, outlines, True, colors[row], self._line, cv2.LINE_AA)
+
+    def dot(self, pixel: Floats, color: Color) -> None:
+        if np.isfinite(pixel).all():
+            for shade, radius in (((0, 0, 0), self._line + 3), (color, self._line + 2)):
+                cv2.circle(self.image, self._whole_pixels(pixel), radius, shade, -1, cv2.LINE_AA)
+
+    def arrow(self, start: Floats, end: Floats) -> None:
+        if np.isfinite([start, end]).all():
+            ends = self._whole_pixels(start), self._whole_pixels(end)
+            cv2.arrowedLine(self.image, *ends, (255, 255, 255), self._line, cv2.LINE_AA, 0, 0.25)
+
+    def caption(self, box: Floats, lines: Sequence[str], color: Color) -> None:
+        """Writes above or below the box, unless an earlier caption is already in both places."""
+        weight = max(1, round(self._letters * 1.6))
+        sizes = [cv2.getTextSize(line, _FONT, self._letters, weight)[0] for line in lines]
+        step = round(30 * self._letters) + 2
+        width, height = max(size[0] for size in sizes) + 4, step * len(lines)
+        left, top, _, bottom = self._whole_pixels(box)
+        left = max(0, min(left, self.image.shape[1] - width))
+        for y in (top - height, bottom):
+            y = max(0, min(y, self.image.shape[0] - height))
+            place = np.s_[y : y + height, left : left + width]
+            if not self._captioned[place].any():
+                self._captioned[place], self.image[place] = True, color
+                for number, line in enumerate(lines, start=1):
+                    origin = left + 2, y + number * step - step // 4
+                    style = self._letters, (0, 0, 0), weight, cv2.LINE_AA
+                    cv2.putText(self.image, line, origin, _FONT, *style)
+                return
+
+    @staticmethod
+    def _whole_pixels(values: Floats) -> list[int]:
+        # OpenCV's drawing overflows on coordinates far outside the image.
+        return [round(value) for value in np.clip(values, -30_000, 30_000).tolist()]

@@ -1,0 +1,61 @@
+"""Targets as plain values, for JSON Lines and for the answer to a claim."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from picking_perception.arrays import Array
+from picking_perception.targets import Targets
+
+Record = dict[str, Any]
+
+
+def frame_record(index: int, targets: Targets) -> Record:
+    """One line of `--jsonl`. A still has no stamp, so its `stamp` is None."""
+    return {"frame": index, **_header(targets), "targets": _fruit_records(targets, slice(None))}
+
+
+def target_record(targets: Targets, row: int) -> Record:
+    """One fruit that stands alone: as in `--jsonl`, with its stamp and coordinate frame."""
+    return {**_header(targets), **_fruit_records(targets, [row])[0]}
+
+
+def _header(targets: Targets) -> Record:
+    stamp_ns = targets.stamp_ns
+    return {
+        "stamp": None if stamp_ns is None else stamp_ns / 10**9,
+        "stamp_ns": stamp_ns,  # A float of seconds since 1970 cannot hold the nanoseconds.
+        "frame_id": targets.frame_id,
+    }
+
+
+def _fruit_records(targets: Targets, rows: slice | list[int]) -> list[Record]:
+    picked = np.arange(len(targets))[rows].tolist()
+    columns = {
+        "id": targets.ids[rows].tolist(),
+        "label": [targets.labels[row] for row in picked],
+        "score": _plain(targets.detections.scores[rows], 4),
+        "box": _plain(targets.detections.boxes[rows]),
+        "center": _plain(targets.centers[rows], 6),
+        "surface": _plain(targets.surfaces[rows], 6),
+        "diameter": _plain(targets.diameters[rows], 6),
+        "covariance": _plain(targets.covariances[rows].reshape(-1, 9)),
+        "approach": _plain(targets.approaches[rows]),
+        "orientation": _plain(targets.orientations[rows]),
+        "visible": _plain(targets.visible[rows], 4),
+        "status": [targets.statuses[row].value for row in picked],
+    }
+    return [
+        dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)
+    ]
+
+
+def _plain(column: Array, decimals: int | None = None) -> list[Any]:
+    """Python numbers, with None for each row that is not finite: JSON has no NaN."""
+    values = column.astype(float) if decimals is None else column.astype(float).round(decimals)
+    totals = values if values.ndim == 1 else values.sum(axis=1)
+    return [
+        value if math.isfinite(total) else None
+        for value, total in zip(values.tolist(), totals.tolist(), strict=True)
+    ]
