@@ -33,6 +33,7 @@ setup(
     ],
     entry_points={"console_scripts": [f"picking-perception = {NAME}.cli.main:main"]},
     install_requires=[
+        "jinja2>=3",
         "numpy>=1.21",
         "onnx>=1.14",
         "opencv-python-headless>=4.5",

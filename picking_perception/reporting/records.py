@@ -35,15 +35,15 @@ def _fruit_records(targets: Targets, rows: slice | list[int]) -> list[Record]:
     columns = {
         "id": targets.ids[rows].tolist(),
         "label": [targets.labels[row] for row in picked],
-        "score": _plain(targets.detections.scores[rows], 4),
-        "box": _plain(targets.detections.boxes[rows]),
-        "center": _plain(targets.centers[rows], 6),
-        "surface": _plain(targets.surfaces[rows], 6),
-        "diameter": _plain(targets.diameters[rows], 6),
-        "covariance": _plain(targets.covariances[rows].reshape(-1, 9)),
-        "approach": _plain(targets.approaches[rows]),
-        "orientation": _plain(targets.orientations[rows]),
-        "visible": _plain(targets.visible[rows], 4),
+        "score": plain(targets.detections.scores[rows], 4),
+        "box": plain(targets.detections.boxes[rows]),
+        "center": plain(targets.centers[rows], 6),
+        "surface": plain(targets.surfaces[rows], 6),
+        "diameter": plain(targets.diameters[rows], 6),
+        "covariance": plain(targets.covariances[rows].reshape(-1, 9)),
+        "approach": plain(targets.approaches[rows]),
+        "orientation": plain(targets.orientations[rows]),
+        "visible": plain(targets.visible[rows], 4),
         "status": [targets.statuses[row].value for row in picked],
     }
     return [
@@ -51,7 +51,7 @@ def _fruit_records(targets: Targets, rows: slice | list[int]) -> list[Record]:
     ]
 
 
-def _plain(column: Array, decimals: int | None = None) -> list[Any]:
+def plain(column: Array, decimals: int | None = None) -> list[Any]:
     """Python numbers, with None for each row that is not finite: JSON has no NaN."""
     values = column.astype(float) if decimals is None else column.astype(float).round(decimals)
     totals = values if values.ndim == 1 else values.sum(axis=1)

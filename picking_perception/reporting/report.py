@@ -1,0 +1,139 @@
+"""One self-contained HTML page about a recording. Its size is bounded, however long that is."""
+
+import base64
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import jinja2
+
+from picking_perception.files import whole_file
+from picking_perception.frame import Frame
+from picking_perception.reporting import charts
+from picking_perception.reporting.annotate import STATUS_COLORS, annotate_targets
+from picking_perception.reporting.summary import size_statistics
+from picking_perception.targets import Census, Status, Targets
+
+PAGE_NAME = "index.html"
+MAX_PICTURES = 48
+MAX_FAULTS = 50
+_PICTURE_SIDE = 1280
+_TIME_BINS_PER_E = 100
+"""Times are counted in bins 1% wide."""
+
+
+@dataclass(frozen=True)
+class _Picture:
+    index: int
+    fruit: int
+    pickable: int
+    jpeg: str
+
+
+@dataclass
+class _Fault:
+    message: str
+    first_frame: int | None
+    count: int = 0
+
+
+class Report:
+    """Call `add` for each frame, `add_fault` for what went wrong, then `write`.
+
+    `facts` are shown under the title: the model and the runtime, for instance.
+    """
+
+    def __init__(self, title: str, facts: Mapping[str, str] | None = None) -> None:
+        self._title, self._facts = title, dict(facts or {})
+        self._frames, self._stride = 0, 1
+        self._frame_id, self._optical = "", True
+        self._pictures: list[_Picture] = []
+        self._sightings: Counter[Status] = Counter()
+        self._times: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        self._faults: dict[str, _Fault] = {}
+
+    def add(
+        self,
+        index: int,
+        frame: Frame,
+        targets: Targets,
+        timings: Mapping[str, float],
+        warnings: Iterable[str] = (),
+    ) -> None:
+        """Takes in a processed frame, with the pipeline's `timings` and `warnings` for it."""
+        self._frame_id, self._optical = targets.frame_id, targets.frame_id == frame.frame_id
+        self._sightings.update(targets.statuses)
+        for stage, seconds in {**timings, "all stages": sum(timings.values())}.items():
+            self._times[stage][round(_TIME_BINS_PER_E * math.log(max(seconds, 1e-9)))] += 1
+        for warning in warnings:
+            self.add_fault(warning, index)
+        if self._frames % self._stride == 0:
+            if len(self._pictures) == MAX_PICTURES:
+                self._pictures, self._stride = self._pictures[::2], 2 * self._stride
+            pickable = targets.statuses.count(Status.PICKABLE)
+            self._pictures.append(_Picture(index, len(targets), pickable, _jpeg(frame, targets)))
+        self._frames += 1
+
+    def add_fault(self, message: str, index: int | None = None) -> None:
+        """Messages that differ only in their numbers are counted as one fault."""
+        kind = re.sub(r"[\d.]+", "#", message)
+        if kind not in self._faults and len(self._faults) >= MAX_FAULTS:
+            kind = message = "Faults of further kinds, not listed here"
+        self._faults.setdefault(kind, _Fault(message, index)).count += 1
+
+    def write(self, folder: Path, census: Census) -> Path:
+        """Writes the page into `folder`, and returns its path."""
+        environment = jinja2.Environment(
+            loader=jinja2.FileSystemLoader(Path(__file__).parent),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        distinct = Counter(census.statuses)
+        page = environment.get_template("report.html").render(
+            title=self._title,
+            facts=self._facts,
+            frames=self._frames,
+            frame_id=self._frame_id,
+            census=census,
+            sizes=size_statistics(census),
+            pickable=distinct[Status.PICKABLE],
+            colors={status.value: color for status, color in STATUS_COLORS.items()},
+            statuses=[
+                (status.value, distinct[status], self._sightings[status])
+                for status in Status
+                if distinct[status] or self._sightings[status]
+            ],
+            maps=charts.row_maps(census, optical=self._optical),
+            histogram=charts.size_histogram(census),
+            times={stage: _milliseconds(bins) for stage, bins in self._times.items()},
+            faults=list(self._faults.values()),
+            pictures=self._pictures,
+        )
+        with whole_file(folder / PAGE_NAME) as partial:
+            partial.write_text(page, encoding="utf-8", errors="backslashreplace")
+        return folder / PAGE_NAME
+
+
+def _milliseconds(bins: Counter[int]) -> list[float]:
+    """The median, the 95th percentile and the longest."""
+    found, wanted, passed = [], [share * bins.total() for share in (0.5, 0.95, 1)], 0
+    for time_bin, count in sorted(bins.items()):
+        reached = sum(passed < rank <= passed + count for rank in wanted)
+        found += [1000 * math.exp(time_bin / _TIME_BINS_PER_E)] * reached
+        passed += count
+    return found
+
+
+def _jpeg(frame: Frame, targets: Targets) -> str:
+    image = annotate_targets(frame, targets)
+    scale = min(1.0, _PICTURE_SIDE / max(image.shape))
+    size = [math.ceil(side * scale) for side in image.shape[1::-1]]
+    image = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    _, data = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 75])
+    return base64.b64encode(data.tobytes()).decode()
