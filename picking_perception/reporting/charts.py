@@ -74,7 +74,7 @@ def row_maps(census: Census, *, optical: bool) -> list[Chart]:
         y_axis = Axis.around(f"{name} (m)", values, 0.3, ticks=5)
         marks = [
             Mark(x_axis.place(u), y_axis.place(v), census.statuses[row].value, _about(census, row))
-            for row, u, v in zip(rows, along[1], values, strict=True)
+            for row, u, v in zip(rows.tolist(), along[1], values, strict=True)
         ]
         charts.append(Chart(title, x_axis, y_axis, marks))
     return charts

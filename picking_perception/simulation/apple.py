@@ -65,11 +65,11 @@ def shade_apple(
     cavity = _cavity(z)
     cover = float(fruit.blush[row]) + 0.3 * x + streaks - 0.7 * cavity
     redness = np.clip(2 * cover - 0.5, 0, 1)
-    sunward, eyeward, halfway = np.float32([sun, eye, unit(sun + eye)]) @ directions
+    sunward, eyeward, halfway = np.array([sun, eye, unit(sun + eye)], np.float32) @ directions
     direct = float(fruit.light[row]) * dapple
     light = 0.38 + 0.2 * eyeward + 0.14 * sunward + 0.5 * direct * np.maximum(sunward, 0)
     light *= 1 - 0.8 * cavity**2
     gloss = 95 * direct * np.exp((halfway - 1) * 60) + 30 * np.exp((halfway - 1) * 5)
     weights = np.stack([light * (1 - redness), light * redness, gloss + 160 * dots * light], axis=1)
-    palette = np.float32([ground, blush, (1, 1, 1)])
-    return cv2.convertScaleAbs(np.maximum(weights @ palette, 0))
+    palette = np.array([ground, blush, (1, 1, 1)], np.float32)
+    return np.asarray(np.clip(weights @ palette, 0, 255), np.uint8)

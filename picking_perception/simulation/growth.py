@@ -137,11 +137,13 @@ class _Grower:
             parts.append(self._bough(root, top, 0.005, 0.003, 0.1))
         for height in (-0.55, -0.2, 0.15, 0.5):
             y = near + 0.7 * (far - near)
-            knots = np.array([[x, y, CANOPY_HEIGHT + height] for x in np.linspace(*span, 3)])
+            knots = np.array(
+                [[x, y, CANOPY_HEIGHT + height] for x in np.linspace(span[0], span[1], 3)]
+            )
             parts.append(_rods(knots, np.full(2, 0.0015), _WIRE))
         wood = Branches.joined(parts)
         gaps = distances_to_segments(around.centers, wood.ends) - around.radii[:, :1]
-        return wood.select((gaps > wood.radii).all(axis=0))
+        return wood.select(gaps.min(axis=0, initial=1) > wood.radii)
 
     def _bough(self, root: Floats, tip: Floats, thick: float, thin: float, step: float) -> Branches:
         pieces = math.ceil(float(np.linalg.norm(tip - root)) / step)
@@ -178,7 +180,7 @@ class _Grower:
         leaves = Leaves(centers, axes, colors * shade * rng.uniform(0.55, 1.3, (count, 1)))
         midribs = np.stack([centers - axes[:, 0], centers + axes[:, 0]], axis=1)
         gaps = distances_to_segments(around.centers, midribs) - around.radii[:, :1]
-        return leaves.select((gaps > 0.004).all(axis=0))
+        return leaves.select(gaps.min(axis=0, initial=1) > 0.004)
 
 
 def _rods(knots: Floats, radii: Floats, color: tuple[float, ...]) -> Branches:

@@ -59,7 +59,9 @@ class Rendering:
         plane = hulls[..., :2] / np.maximum(hulls[..., 2:], _NEAREST)
         low, high = plane.min(axis=1), plane.max(axis=1)
         bounds = (low[:, 0], high[:, 0], low[:, 1], high[:, 1])
-        left, right, top, bottom = map(np.searchsorted, self._extremes, bounds)
+        left, right, top, bottom = (
+            edges.searchsorted(bound) for edges, bound in zip(self._extremes, bounds, strict=True)
+        )
         seen = (left < right) & (top < bottom) & (hulls[..., 2].max(axis=1) > _NEAREST)
         for row in np.flatnonzero(seen).tolist():
             yield row, (slice(top[row], bottom[row]), slice(left[row], right[row]))
