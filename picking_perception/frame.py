@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from picking_perception.arrays import Array, Image, Pose
+import numpy as np
+
+from picking_perception.arrays import Array, Image, Ints, Pose
 from picking_perception.camera import Camera
 
 
@@ -18,6 +20,20 @@ class Depth:
 
     values: Array
     metres_per_unit: float
+
+    @property
+    def as_sensed(self) -> Array:
+        """The values on the sensor's own grid, which cost nothing to look at."""
+        return self.values
+
+    def at(self, indices: Ints) -> Array:
+        """The values at the pixels `row * width + column`.
+
+        Prefer it to `values`: unaligned depth is then registered only around those pixels.
+        """
+        if self.values.flags.c_contiguous:
+            return self.values.reshape(-1).take(indices)
+        return np.asarray(self.values[np.divmod(indices, self.values.shape[1])])
 
 
 @dataclass(frozen=True, kw_only=True)

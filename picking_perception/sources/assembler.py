@@ -83,6 +83,12 @@ class FrameAssembler:
                 self._waiting.popleft()
                 self.dropped += 1
 
+    def lose_color(self, cause: str) -> None:
+        """Counts a colour image that could not even be read, so that later ones keep their index."""
+        with self._lock:
+            self._lose(LostFrame(self.received, None, cause))
+            self.received += 1
+
     def add_depth(self, message: Message) -> None:
         with self._lock:
             self._depths.add(stamp_of(message), message)

@@ -16,7 +16,7 @@ from picking_perception.sources.decoding import (
     frame_of,
     stamp_of,
 )
-from picking_perception.sources.registration import registered, stretched
+from picking_perception.sources.registration import RegisteredDepth, stretched
 from picking_perception.sources.settings import SourceSettings
 
 
@@ -65,4 +65,4 @@ class Capture:
             and np.abs(same_view.matrix - camera.matrix).max() < 0.5
         ):
             return stretched(depth, camera)
-        return registered(depth, own, camera, pose)
+        return RegisteredDepth(depth, own, camera, pose)

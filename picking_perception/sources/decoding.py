@@ -81,6 +81,7 @@ def decode_depth(message: Message) -> Depth:
             "set depth_topic to a topic of 16UC1 (millimetres) or 32FC1 (metres)"
         )
     sample, metres_per_unit = DEPTH_ENCODINGS[message.encoding]
+    metres_per_unit = getattr(message, "metres_per_unit", metres_per_unit)  # From a camera's SDK.
     return Depth(_pixels(message, sample, 1, message.height)[..., 0], metres_per_unit)
 
 
@@ -96,7 +97,7 @@ def _pixels(message: Message, sample: str, channels: int, rows: int) -> Array:
             f"{message.step} bytes do not fit its {len(data)} bytes"
         )
     unpadded = np.ascontiguousarray(data.reshape(rows, message.step)[:, :row_bytes])
-    pixels = unpadded.view(stored).astype(sample, copy=False)
+    pixels = np.require(unpadded.view(stored), sample, ["ALIGNED"])
     return pixels.reshape(rows, message.width, channels)
 
 

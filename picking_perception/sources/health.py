@@ -34,7 +34,7 @@ class ImageWatch:
         elif stamp_ns - self._changed_ns >= _FROZEN_NS:
             warnings.append(FROZEN)
         if frame.depth is not None:
-            distances = _sparse(frame.depth.values)
+            distances = _sparse(frame.depth.as_sensed)
             if not (np.isfinite(distances) & (distances > 0)).any():
                 warnings.append(NO_DEPTH)
         return replace(frame, warnings=tuple(warnings)) if warnings else frame

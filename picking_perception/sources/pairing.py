@@ -56,9 +56,10 @@ class DepthHistory(Generic[T]):
                 else "if this lasts, depth has stopped or is out of step: synchronise the camera "
                 "(enable_sync:=true on RealSense), or raise max_stamp_difference"
             )
+            side = "later" if nearest_ns > stamp_ns else "earlier"
             raise (InputError if has_passed else PendingError)(
                 f"colour and depth stamps do not pair, the nearest depth being "
-                f"{difference_ns / 1e9:.3f} s {'later' if nearest_ns > stamp_ns else 'earlier'}; {cure}"
+                f"{difference_ns / 1e9:.3f} s {side}; {cure}"
             )
         period_ns = min(self._periods_ns, default=_FASTEST_PERIOD_NS)
         if not (final or has_passed or 2 * difference_ns <= period_ns):

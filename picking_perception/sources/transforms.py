@@ -5,9 +5,10 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+import cv2
 import numpy as np
 
-from picking_perception.arrays import Pose
+from picking_perception.arrays import Floats, Pose
 from picking_perception.errors import TransformError
 from picking_perception.sources.decoding import Message, frame_of, stamp_of
 
@@ -142,6 +143,13 @@ class TransformBuffer:
         for child in children:
             pose = self._links[child].at(stamp_ns) @ pose
         return pose
+
+
+def quaternion_of(rotation: Floats) -> tuple[float, ...]:
+    """A 3 x 3 rotation as (x, y, z, w)."""
+    axis = cv2.Rodrigues(rotation)[0].ravel()
+    angle = math.hypot(*axis)
+    return (*(axis * np.sinc(angle / math.tau) / 2).tolist(), math.cos(angle / 2))
 
 
 def _between(first: _Sample, second: _Sample, share: float) -> _Sample:

@@ -1,0 +1,102 @@
+"""The files that `replay` writes: whole or absent, and never over an input."""
+
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TextIO
+
+from picking_perception.errors import InputError
+from picking_perception.files import whole_file
+from picking_perception.frame import Frame
+from picking_perception.replay.faults import Fault
+from picking_perception.reporting.records import Record, frame_record
+from picking_perception.targets import Census, Targets
+
+_RESULT_SUFFIXES = (".jsonl", ".json", ".html")
+_BAG_SUFFIXES = (".mcap", ".db3", ".bag", ".zstd")
+
+
+@dataclass(frozen=True)
+class Destinations:
+    jsonl: Path | None = None
+    summary: Path | None = None
+    report: Path | None = None
+    bag: Path | None = None
+
+    def check(self, recording: Path, other_inputs: Iterable[Path | None]) -> None:
+        """Refuses, before any work is done, what would fail at the end or destroy an input."""
+        if self.bag and self.bag.exists():
+            raise InputError(f"{self.bag} exists already: --output-bag only writes a new bag")
+        if self.bag and recording.resolve() in self.bag.resolve().parents:
+            raise InputError(f"{self.bag} is inside the recording: write the bag elsewhere")
+        if self.report and self.report.exists() and not self.report.is_dir():
+            raise InputError(f"{self.report} is a file: --report takes a folder")
+        page = self.report / "index.html" if self.report else None
+        outputs = [path for path in (self.jsonl, self.summary, page, self.bag) if path]
+        inputs = [path for path in (recording, *other_inputs) if path and path.exists()]
+        for place, output in enumerate(outputs):
+            if output.is_dir():
+                raise InputError(f"{output} is a folder: name a file to write")
+            for other in outputs[:place]:
+                if other.resolve() in (output.resolve(), *output.resolve().parents):
+                    raise InputError(f"{other} is named for two outputs: give each its own")
+            if output.is_file() and any(_is_part_of(output, source) for source in inputs):
+                raise InputError(
+                    f"{output} is an input, and is never overwritten: name another file"
+                )
+
+
+def _is_part_of(file: Path, source: Path) -> bool:
+    """Earlier results may lie in a recording's folder. The other parts of a bag lie beside it."""
+    if file.samefile(source):
+        return True
+    file, source = file.resolve(), source.resolve()
+    if source.is_dir():
+        return source in file.parents and file.suffix not in _RESULT_SUFFIXES
+    return file.parent == source.parent and (
+        file.suffix in _BAG_SUFFIXES or file.name == "metadata.yaml"
+    )
+
+
+class Outputs:
+    """Each file takes its name when `stack` closes without an error."""
+
+    def __init__(
+        self, destinations: Destinations, stack: ExitStack, title: str, facts: Mapping[str, str]
+    ) -> None:
+        self._folder = destinations.report
+        self._lines = _open_whole(destinations.jsonl, stack)
+        self._summary = _open_whole(destinations.summary, stack)
+        self._report = None
+        if self._folder:
+            from picking_perception.reporting.report import Report
+
+            self._report = Report(title, facts)
+
+    def add(self, frame: Frame, targets: Targets, timings: Mapping[str, float]) -> None:
+        if self._lines:
+            record = frame_record(frame.index, targets)
+            if frame.warnings:
+                record["warnings"] = frame.warnings
+            self._lines.write(json.dumps(record) + "\n")
+        if self._report:
+            self._report.add(frame.index, frame, targets, timings)
+
+    def finish(self, summary: Record, census: Census, faults: Iterable[Fault]) -> None:
+        if self._summary:
+            self._summary.write(json.dumps(summary, indent=1) + "\n")
+        if self._report and self._folder:
+            for fault in faults:
+                for _ in range(fault.count):
+                    self._report.add_fault(fault.message, fault.first_frame)
+            self._report.write(self._folder, census)
+
+
+def _open_whole(path: Path | None, stack: ExitStack) -> TextIO | None:
+    if path is None:
+        return None
+    is_stream = path.exists() and not path.is_file()  # Such as /dev/null, or a pipe.
+    partial = path if is_stream else stack.enter_context(whole_file(path.resolve()))
+    return stack.enter_context(partial.open("w", encoding="utf-8"))

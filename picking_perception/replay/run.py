@@ -1,0 +1,101 @@
+"""The loop of `replay`."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from picking_perception.detection.detector import Detector
+from picking_perception.detection.model import load_model
+from picking_perception.detections import Detections
+from picking_perception.errors import InputError
+from picking_perception.frame import Frame, LostFrame
+from picking_perception.pipeline import Pipeline
+from picking_perception.replay.faults import Faults
+from picking_perception.replay.given import read_detections
+from picking_perception.replay.outputs import Destinations, Outputs
+from picking_perception.reporting.records import Record
+from picking_perception.reporting.summary import summary_record
+from picking_perception.settings import Settings
+from picking_perception.sources.recording import read_ahead, recorded_frames
+from picking_perception.targets import Census
+
+
+def replay(
+    recording: Path, settings: Settings, destinations: Destinations, detections: Path | None = None
+) -> Record:
+    """Writes the outputs, whole or not at all, and returns the summary."""
+    faults = Faults()
+    with ExitStack() as stack:
+        # The recording is opened on its thread while the model loads on this one.
+        frames = stack.enter_context(read_ahead(recorded_frames(recording, settings, faults.add)))
+        if detections:
+            model = load_model(settings.model)
+            given = read_detections(detections, model.crop.labels)
+            pipeline, runtime = Pipeline(settings, model.crop, None), f"none: {detections.name}"
+        else:
+            detector = stack.enter_context(closing(Detector(settings)))
+            model, given, runtime = detector.model, None, detector.runtime_name
+            pipeline = Pipeline(settings, model.crop, detector.detect)
+            for warning in detector.warnings:
+                faults.add(warning)
+        facts = {"model": model.name, "runtime": runtime}
+        outputs = Outputs(destinations, stack, recording.resolve().name, facts)
+        summary, census = _process(frames, pipeline, given, outputs, faults)
+        if not summary["frames"]:
+            raise InputError(f"no frame of {recording} can be used: {faults.why_no_frame()}")
+        count = summary["frames"] + faults.lost_frames
+        if given and max(given) >= count:
+            faults.add(f"--detections has image_id {max(given)}, but the last frame is {count - 1}")
+        faults.tell()
+        summary |= {"lost_frames": faults.lost_frames, "faults": list(map(asdict, faults.all))}
+        outputs.finish(summary | facts, census, faults.all)
+    return summary
+
+
+def _process(
+    frames: Iterator[Frame | LostFrame],
+    pipeline: Pipeline,
+    given: dict[int, Detections] | None,
+    outputs: Outputs,
+    faults: Faults,
+) -> tuple[Record, Census]:
+    processed, epoch, frame_id, earlier = 0, 0, None, None
+    for frame in frames:
+        if isinstance(frame, LostFrame):
+            faults.add(frame.cause, frame.index, lost=True)
+            continue
+        if frame.epoch != epoch:
+            faults.add("time jumped, so pairing, transforms and tracks start afresh", frame.index)
+            epoch, earlier = frame.epoch, _joined(earlier, pipeline.census())
+            pipeline.reset()
+        boxes = None if given is None else given.get(frame.index, Detections.empty())
+        targets = pipeline.process(frame, boxes)
+        for warning in (*frame.warnings, *pipeline.warnings):
+            faults.add(warning, frame.index)
+        faults.tell()
+        outputs.add(frame, targets, pipeline.timings)
+        processed, frame_id = processed + 1, targets.frame_id
+    census = _joined(earlier, pipeline.census())
+    return summary_record(processed, census, frame_id), census
+
+
+def _joined(earlier: Census | None, later: Census) -> Census:
+    """The fruit from both sides of a time jump. One that is found again in its place counts once."""
+    if earlier is None:
+        return later
+    places = zip(later.centers, later.diameters, strict=True)
+    new = [
+        row
+        for row, (center, diameter) in enumerate(places)
+        if not (np.linalg.norm(earlier.centers - center, axis=1) < diameter / 2).any()
+    ]
+    return Census(
+        ids=np.concatenate([earlier.ids, later.ids[new]]),
+        centers=np.concatenate([earlier.centers, later.centers[new]]),
+        diameters=np.concatenate([earlier.diameters, later.diameters[new]]),
+        statuses=(*earlier.statuses, *(later.statuses[row] for row in new)),
+        unlisted=earlier.unlisted + later.unlisted,
+    )

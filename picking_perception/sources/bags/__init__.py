@@ -1,0 +1,1 @@
+"""ROS bags, with no need of ROS."""

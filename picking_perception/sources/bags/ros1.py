@@ -1,0 +1,35 @@
+"""ROS 1 bag files."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from rosbags.rosbag1 import Reader, ReaderError
+
+from picking_perception.errors import InputError
+from picking_perception.sources.bags.storage import Record, Warn
+
+MAGIC = b"#ROSBAG"
+
+
+class Ros1Storage:
+    def __init__(self, path: Path, warn: Warn) -> None:
+        self._name, self._warn = path.name, warn
+        self._reader = Reader(path)
+        try:
+            self._reader.open()
+        except ReaderError as error:
+            raise InputError(
+                f"{path.name} cannot be read ({error}): if it was cut off, run `rosbag reindex`"
+            ) from None
+        self.types = {link.topic: link.msgtype for link in self._reader.connections}
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def records(self, topics: Collection[str]) -> Iterator[Record]:
+        wanted = [link for link in self._reader.connections if link.topic in topics]
+        try:
+            for link, log_ns, data in self._reader.messages(wanted) if wanted else ():
+                yield Record(log_ns, link.topic, data)
+        except (ReaderError, OSError, RuntimeError, ValueError, EOFError) as error:
+            self._warn(f"{self._name} is damaged ({error}): it is read as far as it is whole")

@@ -1,0 +1,116 @@
+"""Finding a camera's topics among those of a bag."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from os.path import commonprefix
+
+from picking_perception.errors import InputError
+from picking_perception.settings import Settings
+from picking_perception.sources.bags.storage import Warn
+from picking_perception.sources.calibration import is_rectified
+from picking_perception.sources.decoding import DEPTH_ENCODINGS, Message, encoding_of, frame_of
+from picking_perception.sources.settings import SourceSettings, info_topic_of, is_compressed
+
+
+def with_topics_found(
+    settings: Settings, images: Mapping[str, Message], infos: Mapping[str, Message], warn: Warn
+) -> Settings:
+    """The settings with each topic that was left at its default replaced by the bag's own.
+
+    `images` and `infos` hold the first message of each image and calibration topic.
+    """
+
+    def given(name: str, among: Mapping[str, Message]) -> str | None:
+        topic = getattr(settings, name)
+        for held in among:
+            if held.lstrip("/") == topic.lstrip("/"):
+                return held
+        if topic != getattr(SourceSettings, name):
+            raise InputError(f"the bag has no such message on {name} {topic}; {_listed(among)}")
+        return None
+
+    cameras = _color_candidates(images, infos)
+    color = given("color_topic", images) or _only("color_topic", "colour images", cameras, images)
+    if len(cameras) > 1 and settings.color_topic == SourceSettings.color_topic:
+        warn(f"the bag has several cameras ({', '.join(cameras)}); color_topic is {color}")
+    if not settings.depth_topic:
+        return replace(settings, color_topic=color)
+    depths = _depth_candidates(color, images)
+    depth = (
+        given("depth_topic", images) if settings.depth_topic != SourceSettings.depth_topic else None
+    )
+    depth = depth or _only(
+        "depth_topic", "depth images (for 2D, --set depth_topic=)", depths, images
+    )
+    info = given("camera_info_topic", infos)
+    if info is None or settings.camera_info_topic == SourceSettings.camera_info_topic:
+        own = _info_candidates(color, images, infos) or list(infos)[: len(infos) == 1]
+        info = _only("camera_info_topic", f"camera_info for {color}", own, infos)
+    depth_info = given("depth_camera_info_topic", infos) or next(
+        iter(_info_candidates(depth, images, infos)), ""
+    )
+    return replace(
+        settings,
+        color_topic=color,
+        depth_topic=depth,
+        camera_info_topic=info,
+        depth_camera_info_topic=depth_info,
+    )
+
+
+def _color_candidates(images: Mapping[str, Message], infos: Mapping[str, Message]) -> list[str]:
+    """The best colour topic of each camera."""
+    topics = [topic for topic in sorted(images) if not _is_depth(topic, images[topic])]
+    topics = _prefer(
+        topics, lambda topic: not encoding_of(images[topic]).startswith(("mono", "8UC1"))
+    )
+    topics = _prefer(topics, lambda topic: info_topic_of(topic) in infos)
+    topics.sort(key=lambda topic: (is_compressed(topic), is_rectified(topic)))
+    cameras: dict[tuple[str, str], str] = {}
+    for topic in topics:
+        cameras.setdefault((info_topic_of(topic), frame_of(images[topic])), topic)
+    return sorted(cameras.values())
+
+
+def _depth_candidates(color: str, images: Mapping[str, Message]) -> list[str]:
+    topics = [topic for topic in sorted(images) if _is_depth(topic, images[topic])]
+    topics = _prefer(topics, lambda topic: "depth" in topic.lower())
+    topics = _prefer(topics, lambda topic: frame_of(images[topic]) == frame_of(images[color]))
+    shared = {topic: len(commonprefix([topic.split("/"), color.split("/")])) for topic in topics}
+    topics = _prefer(topics, lambda topic: shared[topic] == max(shared.values()))
+    return _prefer(topics, lambda topic: not is_compressed(topic))
+
+
+def _info_candidates(
+    image: str, images: Mapping[str, Message], infos: Mapping[str, Message]
+) -> list[str]:
+    """The calibration beside the image's topic, or else those in its coordinate frame."""
+    if info_topic_of(image) in infos:
+        return [info_topic_of(image)]
+    topics = [topic for topic in infos if frame_of(infos[topic]) == frame_of(images[image])]
+    return _prefer(topics, lambda topic: ("depth" in topic) == ("depth" in image))
+
+
+def _is_depth(topic: str, image: Message) -> bool:
+    encoding = encoding_of(image)
+    if encoding == "mono16" or encoding == "png":
+        return "depth" in topic.lower()
+    return encoding in DEPTH_ENCODINGS or topic.endswith("compressedDepth")
+
+
+def _prefer(topics: list[str], is_better: Callable[[str], bool]) -> list[str]:
+    return [topic for topic in topics if is_better(topic)] or topics
+
+
+def _only(setting: str, what: str, topics: list[str], among: Mapping[str, Message]) -> str:
+    if not topics:
+        raise InputError(f"the bag has no {what}; {_listed(among)}")
+    if len(topics) > 1:
+        raise InputError(
+            f"the bag has several cameras: choose {' or '.join(topics)} with --set {setting}=TOPIC"
+        )
+    return topics[0]
+
+
+def _listed(among: Mapping[str, Message]) -> str:
+    return f"topics of that type: {', '.join(sorted(among)) or 'none'}"

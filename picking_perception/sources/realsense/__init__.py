@@ -1,0 +1,1 @@
+"""RealSense cameras and recordings through their SDK. `live.RealSenseCamera` serves the node."""
