@@ -13,6 +13,11 @@ class DetectionSettings(SettingsGroup):
         "What runs the model. `auto` takes the fastest that works.",
         choices=("auto", "tensorrt", "cuda", "openvino", "cpu"),
     )
+    precision: str = setting(
+        "auto",
+        "`auto` takes the fastest that reproduces the model's reference result.",
+        choices=("auto", "fp32", "fp16", "int8"),
+    )
     min_score: float = setting(
         0.0, "Lowest score that is kept. 0 takes the model's own threshold.", bounds=(0, 1)
     )

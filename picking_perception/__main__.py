@@ -1,0 +1,3 @@
+from picking_perception.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,125 @@
+"""model.yaml: what a model finds, how to run it, and where it came from."""
+
+import dataclasses
+import difflib
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, get_args, get_type_hints
+
+import yaml
+
+from picking_perception.crop import Crop, FruitClass
+from picking_perception.detection.resize import Size
+from picking_perception.errors import ModelError
+from picking_perception.files import whole_file
+
+CARD_FILE = "model.yaml"
+FORMAT = 1
+SHAPES: tuple[str, ...] = get_args(get_type_hints(Crop)["shape"])
+SIZE_STEP, LARGEST_SIDE = 32, 4096
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelCard:
+    name: str
+    crop: Crop
+    threshold: float
+    input_sizes: tuple[Size, ...]
+    box_looseness: float = 1.0
+    training: dict[str, Any] = field(default_factory=dict)
+    """Architecture, backbone, command, data, credit and licence."""
+    scores: dict[str, Any] = field(default_factory=dict)
+
+
+def write_card(card: ModelCard, folder: Path) -> None:
+    content = {
+        "format": FORMAT,
+        "name": card.name,
+        "classes": [dataclasses.asdict(fruit_class) for fruit_class in card.crop.classes],
+        "shape": card.crop.shape,
+        "diameter_range": card.crop.diameter_range,
+        "box_looseness": card.box_looseness,
+        "threshold": card.threshold,
+        "input_sizes": card.input_sizes,
+        "training": card.training,
+        "scores": card.scores,
+    }
+    text = yaml.safe_dump(
+        content, sort_keys=False, allow_unicode=True, default_flow_style=None, width=96
+    )
+    with whole_file(folder / CARD_FILE) as partial:
+        partial.write_text(text, "utf-8")
+
+
+def read_card(folder: Path) -> ModelCard:
+    path = folder / CARD_FILE
+    if not path.is_file():
+        raise ModelError(f"{folder} is no model folder: it has no {CARD_FILE}")
+    try:
+        return _card(yaml.safe_load(path.read_bytes()))
+    except KeyError as error:
+        raise ModelError(f"{path}: {error} is missing") from error
+    except (yaml.YAMLError, ValueError, TypeError) as error:
+        raise ModelError(f"{path}: {error}") from error
+
+
+def _card(content: Any) -> ModelCard:
+    if not isinstance(content, dict):
+        raise ValueError("expected lines of the form 'name: value'")
+    if content["format"] != FORMAT:
+        raise ValueError(f"its format is {content['format']!r}, and this release reads {FORMAT}")
+    known = {f.name for kind in (ModelCard, Crop) for f in dataclasses.fields(kind)}
+    _refuse_unknown(content, known - {"crop"} | {"format"})
+    if content["shape"] not in SHAPES:
+        raise ValueError(f"shape must be one of {', '.join(SHAPES)}, not {content['shape']!r}")
+    diameters = [_number("diameter_range (m)", d, 0.001, 1) for d in content["diameter_range"]]
+    if len(diameters) != 2 or diameters[0] >= diameters[1]:
+        raise ValueError(f"diameter_range must be [smallest, largest], not {diameters}")
+    classes = tuple(map(_fruit_class, content["classes"]))
+    sizes = tuple(map(_size, content["input_sizes"]))
+    if not classes or not sizes:
+        raise ValueError("classes and input_sizes must each have an entry")
+    return ModelCard(
+        name=str(content["name"]),
+        crop=Crop(classes, content["shape"], (diameters[0], diameters[1])),
+        threshold=_number("threshold", content["threshold"], 0.001, 1),
+        input_sizes=sizes,
+        box_looseness=_number("box_looseness", content.get("box_looseness", 1), 0.5, 2),
+        training=dict(content.get("training") or {}),
+        scores=dict(content.get("scores") or {}),
+    )
+
+
+def _refuse_unknown(content: dict[str, Any], known: Collection[str]) -> None:
+    """A misspelt `defective` would otherwise have rotten fruit picked."""
+    for key in content:
+        if key not in known:
+            nearest = difflib.get_close_matches(str(key), known, n=1, cutoff=0)[0]
+            raise ValueError(f"unknown key '{key}': did you mean '{nearest}'?")
+
+
+def _number(name: str, value: Any, low: float, high: float) -> float:
+    if not isinstance(value, int | float) or not low <= value <= high:
+        raise ValueError(f"{name} must be a number from {low} to {high}, not {value!r}")
+    return float(value)
+
+
+def _size(entry: Any) -> Size:
+    allowed = range(SIZE_STEP, LARGEST_SIDE + 1, SIZE_STEP)
+    if not isinstance(entry, list) or len(entry) != 2 or any(side not in allowed for side in entry):
+        raise ValueError(
+            f"an input size is [width, height], in multiples of {SIZE_STEP} "
+            f"up to {LARGEST_SIDE}, not {entry!r}"
+        )
+    return int(entry[0]), int(entry[1])
+
+
+def _fruit_class(entry: Any) -> FruitClass:
+    meanings = dict(entry) if isinstance(entry, dict) else {"name": entry}
+    _refuse_unknown(meanings, [f.name for f in dataclasses.fields(FruitClass)])
+    name = str(meanings.pop("name"))
+    for key, value in meanings.items():
+        if not isinstance(value, bool):
+            raise ValueError(f"{key} of class '{name}' must be true or false, not {value!r}")
+    return FruitClass(name, **meanings)

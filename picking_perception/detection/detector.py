@@ -1,0 +1,138 @@
+"""Images in, boxes out, on the fastest runtime that gives the right results."""
+
+import difflib
+import logging
+import os
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from picking_perception.arrays import Bools, Image
+from picking_perception.detection.model import Model, load_model, model_path
+from picking_perception.detection.network import Network
+from picking_perception.detection.reference import IMAGE_FILE, Reference, read_reference
+from picking_perception.detection.resize import Size, choose_input_size
+from picking_perception.detection.runtimes.catalogue import RUNTIMES, Runtime, gpu_is_present
+from picking_perception.detection.settings import DetectionSettings
+from picking_perception.detections import Detections
+from picking_perception.errors import InferenceError, InputError, ModelError, SettingsError
+from picking_perception.sources.images import read_image
+
+_MOST_THREADS = 4
+
+
+class Detector:
+    """Not thread-safe. The first frame of a new shape may build an engine, and says so."""
+
+    def __init__(
+        self, settings: DetectionSettings, on_progress: Callable[[str], None] | None = None
+    ) -> None:
+        self.model = load_model(settings.model)
+        self.min_score = settings.min_score or self.model.threshold
+        self._wanted = _wanted_classes(self.model, settings.classes)
+        self._threads = settings.threads or min(len(os.sched_getaffinity(0)), _MOST_THREADS)
+        self._on_progress = on_progress or logging.getLogger(__name__).warning
+        self.warnings: tuple[str, ...] = ()
+
+        first, passed_over = self._choose(settings)
+        self._networks = {first.size: first}
+        self._runtime, self.precision = first.runtime, first.precision
+        self.runtime_name = first.runtime.name
+        how = "the fastest that works" if settings.runtime == "auto" else "asked for by name"
+        self.runtime_reason = "; ".join([f"{how}, in {first.precision}", *passed_over])
+        if not first.runtime.on_gpu and gpu_is_present():
+            self.warnings += (
+                f"a GPU is present but unused: {self.runtime_name} is {self.runtime_reason}",
+            )
+
+    def detect(self, image: Image) -> Detections:
+        network = self.network_for((image.shape[1], image.shape[0]))
+        resize = network.load(image)
+        found = network.infer(self.min_score)
+        boxes = resize.to_frame(found.boxes)
+        kept = self._wanted[found.classes] & (boxes[:, 2:] - boxes[:, :2] >= 1).all(axis=1)
+        return replace(found, boxes=boxes, box_looseness=self.model.box_looseness)[kept]
+
+    def network_for(self, frame: Size) -> Network:
+        size = choose_input_size(frame, self.model.input_sizes)
+        if size not in self._networks:
+            self._networks[size] = self._verified(size, self._runtime, self.precision)
+        return self._networks[size]
+
+    def close(self) -> None:
+        while self._networks:
+            self._networks.popitem()[1].close()
+
+    def _choose(self, settings: DetectionSettings) -> tuple[Network, list[str]]:
+        """The first runtime and precision that work, and why those before them did not."""
+        failures: dict[str, list[str]] = {}
+        for runtime in RUNTIMES:
+            if settings.runtime not in ("auto", runtime.name):
+                continue
+            if settings.runtime == "auto" and runtime.on_gpu and not gpu_is_present():
+                failures["there is no NVIDIA GPU"] = ["tensorrt", "cuda"]
+                continue
+            usual = runtime.precisions(has_int8=self.model.int8_file is not None)
+            for precision in usual if settings.precision == "auto" else (settings.precision,):
+                try:
+                    network = self._verified(self.model.input_sizes[0], runtime, precision)
+                except InferenceError as error:
+                    failures.setdefault(str(error), []).append(f"{runtime.name} {precision}")
+                else:
+                    return network, _told(failures)
+        raise InferenceError(f"cannot run {self.model.name}: " + "; ".join(_told(failures)))
+
+    def _open(self, size: Size, runtime: Runtime, precision: str) -> Network:
+        return Network(
+            self.model,
+            size,
+            runtime,
+            precision,
+            threads=self._threads,
+            on_progress=self._on_progress,
+        )
+
+    def _verified(self, size: Size, runtime: Runtime, precision: str) -> Network:
+        network = self._open(size, runtime, precision)
+        try:
+            if reference := self._reference(network):
+                network.verify(reference)
+        except InputError as error:
+            network.close()
+            raise InferenceError(f"its results are wrong: {error}") from error
+        except BaseException:
+            network.close()
+            raise
+        return network
+
+    def _reference(self, network: Network) -> Reference | None:
+        if self.model.folder:
+            reference = read_reference(self.model.folder, network.size)
+            if reference.best.classes.max() >= len(self.model.crop.classes):
+                raise ModelError(f"{self.model.folder}: model.yaml lists too few classes")
+            return reference
+        if not network.runtime.on_gpu:
+            return None
+        # A bare ONNX file stores no result, so the CPU's result on a picture of ours stands in.
+        image = read_image(model_path("apple") / IMAGE_FILE)
+        try:
+            reference = self._open(network.size, RUNTIMES[-1], "fp32").make_reference(image)
+        except InferenceError as error:
+            raise InferenceError(
+                f"an .onnx file is checked against the CPU, but: {error}"
+            ) from error
+        return reference if len(reference.best) else None
+
+
+def _told(failures: dict[str, list[str]]) -> list[str]:
+    return [f"not {' or '.join(names)}: {cause}" for cause, names in failures.items()]
+
+
+def _wanted_classes(model: Model, names: tuple[str, ...]) -> Bools:
+    labels = model.crop.labels
+    for name in names:
+        if name not in labels:
+            nearest = difflib.get_close_matches(name, labels, n=1, cutoff=0)[0]
+            raise SettingsError(f"{model.name} has no class '{name}': did you mean '{nearest}'?")
+    return np.array([not names or label in names for label in labels])

@@ -1,0 +1,84 @@
+"""A model as the detector needs it, from a shipped name, a model folder or an ONNX file."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from picking_perception.arrays import Array
+from picking_perception.crop import Crop
+from picking_perception.detection.card import CARD_FILE, ModelCard, read_card
+from picking_perception.detection.decode import decode_candidates
+from picking_perception.detection.resize import Size
+from picking_perception.detections import Detections
+from picking_perception.errors import ModelError
+from picking_perception.resources import resource_folder
+
+ONNX_FILE = "model.onnx"
+INT8_FILE = "model.int8.onnx"
+WEIGHTS_FILE = "weights.safetensors"
+
+Outputs = Mapping[str, Array]
+Decoder = Callable[[Outputs, Size, float], Detections]
+"""From a network's outputs, input size and the lowest score to boxes in the network's pixels."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    name: str
+    onnx_file: Path
+    crop: Crop
+    threshold: float
+    input_sizes: tuple[Size, ...]
+    decode: Decoder
+    box_looseness: float = 1.0
+    folder: Path | None = None
+    """None for a bare ONNX file, which has no INT8 form and no stored reference result."""
+
+    @classmethod
+    def from_card(cls, card: ModelCard, folder: Path) -> "Model":
+        return cls(
+            name=card.name,
+            onnx_file=folder / ONNX_FILE,
+            crop=card.crop,
+            threshold=card.threshold,
+            input_sizes=card.input_sizes,
+            decode=decode_candidates,
+            box_looseness=card.box_looseness,
+            folder=folder,
+        )
+
+    @property
+    def int8_file(self) -> Path | None:
+        return (
+            self.folder / INT8_FILE if self.folder and (self.folder / INT8_FILE).exists() else None
+        )
+
+
+def shipped_models() -> dict[str, Path]:
+    cards = sorted(resource_folder("models").glob(f"*/{CARD_FILE}"))
+    return {card.parent.name: card.parent for card in cards}
+
+
+def model_path(name_or_path: str | Path) -> Path:
+    """A shipped name always means the shipped model; `./apple` is a folder of that name."""
+    shipped = shipped_models()
+    path = shipped.get(str(name_or_path), Path(name_or_path).expanduser())
+    if not path.exists():
+        raise ModelError(
+            f"there is no model '{name_or_path}': give a model folder, an .onnx file "
+            f"or one of {', '.join(shipped)}"
+        )
+    in_folder = path.name in (CARD_FILE, ONNX_FILE) and (path.parent / CARD_FILE).exists()
+    return path.parent if in_folder else path
+
+
+def load_model(name_or_path: str | Path) -> Model:
+    """Reads the model's description. Nothing is run, and nothing is unpickled."""
+    path = model_path(name_or_path)
+    if path.is_dir():
+        return Model.from_card(read_card(path), path)
+    if path.suffix.lower() != ".onnx":
+        raise ModelError(f"{path} is no model folder or .onnx file: export it to ONNX first")
+    from picking_perception.detection.ultralytics import load_export
+
+    return load_export(path)

@@ -1,0 +1,69 @@
+"""A model, loaded in one runtime at one input size."""
+
+from collections.abc import Callable
+
+from picking_perception.arrays import Image
+from picking_perception.detection import graph
+from picking_perception.detection.model import Model
+from picking_perception.detection.reference import Reference
+from picking_perception.detection.resize import Resize, Size
+from picking_perception.detection.runtimes.catalogue import Runtime
+from picking_perception.detection.runtimes.session import Job
+from picking_perception.detections import Detections
+from picking_perception.errors import InferenceError, ModelError
+
+
+def prepared_graph(model: Model, size: Size, precision: str) -> bytes:
+    path = model.int8_file if precision == "int8" else model.onnx_file
+    if path is None:
+        raise ModelError(f"{model.name} has no INT8 form: leave precision at auto")
+    prepared = graph.read_graph(path)
+    graph.for_images(prepared, size)
+    if precision == "fp16":
+        graph.to_half(prepared)
+    return bytes(prepared.SerializeToString())
+
+
+class Network:
+    def __init__(
+        self,
+        model: Model,
+        size: Size,
+        runtime: Runtime,
+        precision: str,
+        *,
+        threads: int,
+        on_progress: Callable[[str], None],
+    ) -> None:
+        self.size, self.runtime, self.precision = size, runtime, precision
+        self._model = model
+        job = Job(prepared_graph(model, size, precision), size, precision, threads, on_progress)
+        try:
+            self._session = runtime.open(job)
+        except Exception as error:  # Each library has exception classes of its own.
+            raise InferenceError(str(error)) from error
+
+    def load(self, image: Image) -> Resize:
+        resize = Resize.between((image.shape[1], image.shape[0]), self.size)
+        # Models from elsewhere were validated on their own tool's plain resize.
+        resize.paint(image, self._session.input[0], smooth=self._model.folder is not None)
+        return resize
+
+    def infer(self, min_score: float) -> Detections:
+        """Boxes for the loaded image, in the network's pixels."""
+        try:
+            outputs = self._session.run()
+        except Exception as error:
+            raise InferenceError(f"{self.runtime.name} failed: {error}") from error
+        return self._model.decode(outputs, self.size, min_score)
+
+    def make_reference(self, image: Image) -> Reference:
+        self.load(image)
+        return Reference.of(image, self.size, self.infer(1e-4))
+
+    def verify(self, reference: Reference) -> None:
+        self.load(reference.image)
+        reference.check(self.infer(reference.min_score), self.precision)
+
+    def close(self) -> None:
+        self._session.close()

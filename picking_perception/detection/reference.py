@@ -1,0 +1,76 @@
+"""The stored result that a runtime must reproduce before its boxes may move an arm."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from picking_perception.arrays import Image
+from picking_perception.detection.resize import Size
+from picking_perception.detections import Detections, box_iou
+from picking_perception.errors import InferenceError, InputError, ModelError
+from picking_perception.files import whole_file
+from picking_perception.sources.images import read_image
+
+IMAGE_FILE, RESULT_FILE = "reference.jpg", "reference.json"
+_BEST_ROWS = 12
+_TOLERANCES = {"fp32": (0.02, 0.85), "fp16": (0.05, 0.8), "int8": (0.2, 0.7)}
+"""The most that a score may differ, and the least that a box must overlap."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    """An image, and the best boxes in it at one input size, in the network's pixels."""
+
+    image: Image
+    size: Size
+    best: Detections
+
+    @classmethod
+    def of(cls, image: Image, size: Size, detections: Detections) -> "Reference":
+        return cls(image, size, detections[:_BEST_ROWS])
+
+    @property
+    def min_score(self) -> float:
+        """Low enough that no tolerance takes a box out of the result."""
+        return float(self.best.scores.min()) / 4
+
+    def check(self, found: Detections, precision: str) -> None:
+        most_drift, least_overlap = _TOLERANCES[precision]
+        overlaps = box_iou(self.best.boxes, found.boxes) >= least_overlap
+        alike = abs(self.best.scores[:, None] - found.scores) <= most_drift
+        same = (overlaps & alike & (self.best.classes[:, None] == found.classes)).any(axis=1)
+        extra = (found.scores > self.best.scores.min() + most_drift).sum() - len(self.best)
+        # Rounding can swap two near-equal neighbours; a broken runtime gets most of them wrong.
+        if same.mean() < 0.8 or extra > 2:
+            raise InferenceError(
+                f"its results are wrong: it reproduces {same.sum()} of the model's "
+                f"{len(same)} reference boxes" + (f" and invents {extra}" if extra > 0 else "")
+            )
+
+
+def write_references(folder: Path, references: list[Reference]) -> None:
+    results = {
+        "{}x{}".format(*reference.size): np.column_stack(
+            [reference.best.boxes.round(2), reference.best.scores.round(5), reference.best.classes]
+        ).tolist()
+        for reference in references
+    }
+    with whole_file(folder / RESULT_FILE) as partial:
+        partial.write_text(json.dumps(results) + "\n")
+
+
+def read_reference(folder: Path, size: Size) -> Reference:
+    name = "{}x{}".format(*size)
+    try:
+        rows = np.array(json.loads((folder / RESULT_FILE).read_bytes())[name], float)
+        best = Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int64))
+        return Reference(read_image(folder / IMAGE_FILE), size, best)
+    except KeyError as error:
+        raise ModelError(
+            f"{folder / RESULT_FILE} has no result at {name}: restore input_sizes in "
+            "model.yaml, or choose the size with train --size"
+        ) from error
+    except (OSError, ValueError, TypeError, IndexError, InputError) as error:
+        raise ModelError(f"{folder} has no usable reference result: {error}") from error

@@ -1,0 +1,80 @@
+"""The runtimes, fastest first, and what each needs. Libraries are imported only when tried."""
+
+import ctypes
+import importlib
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from picking_perception.detection.runtimes.session import Job, Session
+from picking_perception.errors import InferenceError
+
+_COMPUTE_CAPABILITY = (75, 76)
+"""The driver's attribute numbers for major and minor."""
+_SLOW_AT_FP16 = {(5, 0), (5, 2), (6, 1)}
+
+
+@dataclass(frozen=True)
+class Runtime:
+    name: str
+    session_class: str
+    on_gpu: bool
+    cure: str
+
+    def open(self, job: Job) -> Session:
+        if self.on_gpu and compute_capability() is None:
+            raise InferenceError("no NVIDIA GPU answers: check the driver with nvidia-smi")
+        module, name = self.session_class.split(".")
+        try:
+            session: Session = getattr(importlib.import_module(f"{__package__}.{module}"), name)(
+                job
+            )
+        except ImportError as error:
+            raise InferenceError(f"{error}: {self.cure}") from error
+        return session
+
+    def precisions(self, *, has_int8: bool) -> tuple[str, ...]:
+        """Fastest first."""
+        if self.on_gpu:
+            return ("fp32",) if compute_capability() in _SLOW_AT_FP16 else ("fp16", "fp32")
+        return ("int8", "fp32") if has_int8 else ("fp32",)
+
+
+RUNTIMES = (
+    Runtime(
+        "tensorrt",
+        "tensor_rt.TensorRtSession",
+        True,
+        "install TensorRT and cuda-bindings (docs/install.md)",
+    ),
+    Runtime("cuda", "onnx_runtime.CudaSession", True, "pip install onnxruntime-gpu"),
+    Runtime("openvino", "open_vino.OpenVinoSession", False, "pip install openvino"),
+    Runtime("cpu", "onnx_runtime.CpuSession", False, "pip install onnxruntime"),
+)
+
+
+@cache
+def compute_capability() -> tuple[int, int] | None:
+    """Of the first GPU, asked of the driver itself, so that no Python package is needed."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    failed = driver.cuInit(0) or any(
+        driver.cuDeviceGetAttribute(ctypes.byref(value), attribute, 0)
+        for value, attribute in zip((major, minor), _COMPUTE_CAPABILITY, strict=True)
+    )
+    return None if failed else (major.value, minor.value)
+
+
+def gpu_is_present() -> bool:
+    """Also true of a GPU whose driver is missing or broken, which is when users need telling."""
+    nvidia_displays = (
+        device
+        for device in Path("/sys/bus/pci/devices").glob("*")
+        if (device / "vendor").read_text().startswith("0x10de")
+        and (device / "class").read_text().startswith("0x03")
+    )
+    is_jetson = Path("/etc/nv_tegra_release").exists()
+    return compute_capability() is not None or is_jetson or any(nvidia_displays)

@@ -1,0 +1,53 @@
+"""ONNX Runtime, on the CPU or through its CUDA provider."""
+
+from collections.abc import Mapping
+
+import onnxruntime
+
+from picking_perception.arrays import Array
+from picking_perception.detection.runtimes.session import Job, Session
+from picking_perception.errors import InferenceError
+
+_CUDA = "CUDAExecutionProvider"
+_SILENT = 4
+
+
+class CpuSession(Session):
+    provider = "CPUExecutionProvider"
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = _SILENT
+        options.intra_op_num_threads = job.threads
+        # Threads may spin between layers, but not between frames, when the executor needs the cores.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._session = onnxruntime.InferenceSession(
+            job.graph, options, providers=[self.provider], enable_fallback=False
+        )
+        self._session.disable_fallback()
+        self._feed = {self._session.get_inputs()[0].name: self.input}
+        self._names = [output.name for output in self._session.get_outputs()]
+
+    def run(self) -> Mapping[str, Array]:
+        return dict(zip(self._names, self._session.run(None, self._feed), strict=True))
+
+
+class CudaSession(CpuSession):
+    provider = _CUDA
+
+    def __init__(self, job: Job) -> None:
+        if _CUDA not in onnxruntime.get_available_providers():
+            raise InferenceError(
+                "this onnxruntime has no CUDA provider: uninstall it, then install onnxruntime-gpu"
+            )
+        if hasattr(onnxruntime, "preload_dlls"):  # From 1.21: finds CUDA and cuDNN from pip.
+            onnxruntime.preload_dlls()
+        super().__init__(job)
+        # The provider is listed even where it cannot start, and then the CPU is used in silence.
+        if self._session.get_providers()[0] != _CUDA:
+            raise InferenceError(
+                "the CUDA provider did not start: install the CUDA and cuDNN versions that "
+                f"onnxruntime-gpu {onnxruntime.__version__} needs"
+            )

@@ -1,0 +1,36 @@
+"""OpenVINO, on the CPU."""
+
+import sys
+from collections.abc import Mapping
+
+from picking_perception.arrays import Array
+from picking_perception.detection.runtimes.session import Job, Session
+
+# Importing OpenVINO also imports its model converter, which reports usage to Intel. We need none.
+sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
+
+import openvino
+
+
+class OpenVinoSession(Session):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        core = openvino.Core()
+        options = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": job.threads,
+            # Its default is bfloat16 or float16 where the CPU has them, too coarse for boxes.
+            "INFERENCE_PRECISION_HINT": "f32",
+            "ENABLE_CPU_PINNING": False,
+        }
+        compiled = core.compile_model(core.read_model(job.graph), "CPU", options)
+        self._request = compiled.create_infer_request()
+        self._request.set_input_tensor(openvino.Tensor(self.input, shared_memory=True))
+        # Simplifying the graph can leave an output with several names.
+        self._places = {
+            name: n for n, output in enumerate(compiled.outputs) for name in output.names
+        }
+
+    def run(self) -> Mapping[str, Array]:
+        results = self._request.infer(share_outputs=True).to_tuple()
+        return {name: results[place] for name, place in self._places.items()}

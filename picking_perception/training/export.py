@@ -1,0 +1,154 @@
+"""From a trained network to the files that runtimes load."""
+
+import io
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from onnx import TensorProto, helper, numpy_helper
+from onnxruntime import quantization
+from torch import Tensor, nn
+
+from picking_perception.arrays import Array, Image
+from picking_perception.detection import graph
+from picking_perception.detection.card import SIZE_STEP
+from picking_perception.detection.decode import OUTPUTS, decode_candidates
+from picking_perception.detection.reference import Reference
+from picking_perception.detection.resize import Resize, Size
+from picking_perception.files import whole_file
+from picking_perception.training.network import STRIDES
+
+_OPSET = 17
+_CANDIDATES = 2000
+
+
+def input_sizes(longest: int) -> tuple[Size, ...]:
+    """Wide, 4:3 and square, lying and standing; and half as large again, for full-HD frames."""
+    sizes = []
+    for side in (longest, longest * 1.5):
+        for shape in (9 / 16, 3 / 4, 1):
+            width, height = (
+                SIZE_STEP * round(length / SIZE_STEP) for length in (side, side * shape)
+            )
+            sizes += [(width, height), (height, width)]
+    return tuple(dict.fromkeys(sizes))
+
+
+class Shortlist(nn.Module):
+    """The network with the model contract's outputs: a fixed number of its best candidates."""
+
+    def __init__(self, network: nn.Module, sizes: Sequence[Size]) -> None:
+        super().__init__()
+        self.network = network
+        least_area = min(width * height for width, height in sizes)
+        self.count = min(_CANDIDATES, sum(least_area // stride**2 for stride in STRIDES))
+        self.eval()
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        logits, boxes, _ = self.network(image)
+        best, classes = logits.max(dim=2)
+        scores, cells = best.sigmoid().topk(self.count, dim=1)
+        return boxes[:, cells[0]], scores, classes[:, cells[0]].int()
+
+    @torch.no_grad()
+    def reference(self, image: Image, size: Size) -> Reference:
+        """What torch itself finds, which the ONNX file is then held to in every runtime."""
+        outputs = self(torch.from_numpy(network_input(image, size)))
+        named = {name: output.numpy() for name, output in zip(OUTPUTS, outputs, strict=True)}
+        return Reference.of(image, size, decode_candidates(named, size, 1e-4))
+
+
+def network_input(image: Image, size: Size) -> Array:
+    canvas = np.empty((1, size[1], size[0], 3), np.uint8)
+    Resize.between((image.shape[1], image.shape[0]), size).paint(image, canvas[0])
+    return canvas
+
+
+def to_onnx(shortlist: Shortlist, size: Size) -> onnx.ModelProto:
+    """A graph with free height and width. Nothing in it depends on the size that is traced."""
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        # The newer exporter starts at opset 18, past what TensorRT 8.6 reads.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        torch.onnx.export(
+            shortlist,
+            (torch.zeros((1, size[1], size[0], 3), dtype=torch.uint8),),
+            file,  # type: ignore[arg-type]
+            input_names=[graph.INPUT],
+            output_names=list(OUTPUTS),
+            dynamic_axes={graph.INPUT: {1: "height", 2: "width"}},
+            opset_version=_OPSET,
+            dynamo=False,
+        )
+    model = onnx.load_from_string(file.getvalue())
+    for output, tail in zip(model.graph.output, ([4], [], []), strict=True):
+        kind = output.type.tensor_type.elem_type
+        output.CopyFrom(
+            helper.make_tensor_value_info(output.name, kind, [1, shortlist.count, *tail])
+        )
+    return model
+
+
+def with_small_weights(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Kernels stored in FP16, which halves the file. Runtimes widen them again as they load."""
+    small = onnx.ModelProto()
+    small.CopyFrom(model)
+    kernels = {node.input[1] for node in small.graph.node if node.op_type == "Conv"}
+    for weights in small.graph.initializer:
+        if (name := weights.name) in kernels:
+            values = numpy_helper.to_array(weights).astype(np.float16)
+            weights.CopyFrom(numpy_helper.from_array(values, f"{name}/stored"))
+            widen = helper.make_node("Cast", [weights.name], [name], to=TensorProto.FLOAT)
+            small.graph.node.insert(0, widen)
+    return small
+
+
+class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, images: Iterable[Array]) -> None:
+        self._images = iter(images)
+
+    def get_next(self) -> dict[str, Array] | None:
+        image = next(self._images, None)
+        return None if image is None else {graph.INPUT: image}
+
+
+def quantized(model: onnx.ModelProto, images: Iterable[Array]) -> onnx.ModelProto:
+    """The graph in INT8, with ranges taken from `images`. Its heads stay in FP32, for exact boxes."""
+    inner = graph.between_convolutions(model)
+    feeding = {
+        name for node in model.graph.node if inner.intersection(node.output) for name in node.input
+    }
+    heads = [n.name for n in model.graph.node if n.op_type == "Conv" and n.output[0] not in feeding]
+    nodes = [
+        n.name for n in model.graph.node if inner.intersection(n.output) and n.name not in heads
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        source, result = Path(folder) / "fp32.onnx", Path(folder) / "int8.onnx"
+        onnx.save(model, source)
+        logging.disable(logging.WARNING)  # It advises a preparation that export has already done.
+        try:
+            quantization.quantize_static(
+                source,
+                result,
+                _Calibration(images),
+                nodes_to_quantize=nodes,
+                per_channel=True,
+                # With 8-bit weights, sums overflow on CPUs that lack VNNI.
+                reduce_range=True,
+                activation_type=quantization.QuantType.QUInt8,
+                extra_options={"CalibMovingAverage": True, "CalibMaxIntermediateOutputs": None},
+            )
+        finally:
+            logging.disable(logging.NOTSET)
+        return onnx.load(result)
+
+
+def write_graph(model: onnx.ModelProto, size: Size, path: Path) -> None:
+    graph.for_images(model, size)
+    with whole_file(path) as partial:
+        onnx.save(model, partial)

@@ -1,0 +1,153 @@
+"""The training loop: a schedule that fits its budget, and a checkpoint to resume from."""
+
+import copy
+import itertools
+import json
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+from tqdm import tqdm
+
+from picking_perception.errors import InputError
+from picking_perception.files import whole_file
+from picking_perception.training.batches import Batch, Batches
+from picking_perception.training.loss import detection_loss
+
+_LEARNING_RATE = 2e-3
+_WARM_UP_STEPS = 40
+_SAVE_EVERY_S = 60
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Training ends at whichever runs out first. Only a budget of steps repeats exactly."""
+
+    seconds: float
+    steps: float
+
+    def used(self, seconds: float, steps: int) -> float:
+        return max(seconds / self.seconds, steps / self.steps)
+
+
+def loader_workers() -> int:
+    """On a CPU the network needs every core; a GPU needs them to keep it fed."""
+    return min((os.cpu_count() or 1) - 1, 12) if torch.cuda.is_available() else 0
+
+
+class Fit:
+    """A network in training, with the running average of its weights that is finally kept."""
+
+    def __init__(self, network: nn.Module, checkpoint: Path, identity: str) -> None:
+        """Resumes from `checkpoint`, if it exists and was made for the same `identity`."""
+        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._network = network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.average: nn.Module = copy.deepcopy(network).eval().requires_grad_(False)
+        self.losses: list[float] = []
+        self.seconds = 0.0
+        self._checkpoint, self._identity = checkpoint, identity
+
+        # Muon takes matrices, so it is given each dense kernel as a flat view of the same memory.
+        self._kernels = [p for p in network.parameters() if p.ndim == 4 and min(p.shape[:2]) >= 16]
+        self._matrices = [_flat(kernel.data) for kernel in self._kernels]
+        others = [p for p in network.parameters() if all(p is not k for k in self._kernels)]
+        self._optimizers = [
+            torch.optim.Muon(self._matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW(others, weight_decay=0.0),
+        ]
+        if checkpoint.exists():
+            self._resume()
+
+    def run(self, batches: Batches, budget: Budget) -> None:
+        stream = self._stream(batches)
+        started, saved = time.monotonic() - self.seconds, self.seconds
+        used = budget.used(self.seconds, len(self.losses))
+        layout = "{l_bar}{bar}| {remaining} left{postfix}"
+        with tqdm(
+            desc="training", total=1.0, initial=min(used, 1), bar_format=layout, mininterval=1
+        ) as bar:
+            while used < 1:
+                warmth = min((len(self.losses) + 1) / _WARM_UP_STEPS, 1)
+                self._step(next(stream), _LEARNING_RATE * warmth * min(1.4 * (1 - used) + 0.01, 1))
+                self.seconds = time.monotonic() - started
+                used = budget.used(self.seconds, len(self.losses))
+                recent = self.losses[-50:]
+                bar.set_postfix(
+                    step=len(self.losses), loss=sum(recent) / len(recent), refresh=False
+                )
+                bar.update(min(used, 1) - bar.n)
+                if used >= 1 or self.seconds - saved > _SAVE_EVERY_S:
+                    self._save()
+                    saved = self.seconds
+
+    def _stream(self, batches: Batches) -> Iterator[Batch]:
+        steps = itertools.count(len(self.losses))
+        return iter(DataLoader(batches, None, sampler=steps, num_workers=loader_workers()))
+
+    def _step(self, batch: Batch, learning_rate: float) -> None:
+        images, truths = batch
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=_has_bfloat16(self._device)):
+            predictions = self._network(images.to(self._device))
+        loss = detection_loss(predictions, [truth.to(self._device) for truth in truths])
+        self._network.zero_grad()
+        torch.autograd.backward(loss)
+        nn.utils.clip_grad_norm_(self._network.parameters(), 10.0, error_if_nonfinite=True)
+        for matrix, kernel in zip(self._matrices, self._kernels, strict=True):
+            matrix.grad = None if kernel.grad is None else _flat(kernel.grad)
+        for optimizer in self._optimizers:
+            optimizer.param_groups[0]["lr"] = learning_rate
+            optimizer.step()
+        self.losses.append(loss.item())
+
+        share = max(20 / (len(self.losses) + 19), 0.002)
+        current = self._network.state_dict()
+        for name, averaged in self.average.state_dict().items():
+            if averaged.is_floating_point():
+                averaged.lerp_(current[name], share)
+
+    def _save(self) -> None:
+        parts = {"network": self._network.state_dict(), "average": self.average.state_dict()}
+        for number, optimizer in enumerate(self._optimizers):
+            for index, state in optimizer.state_dict()["state"].items():
+                parts[f"{number}:{index}"] = state
+        tensors = {f"{p}/{k}": v.contiguous() for p, part in parts.items() for k, v in part.items()}
+        facts = {"identity": self._identity, "progress": json.dumps([self.seconds, self.losses])}
+        with whole_file(self._checkpoint) as partial:
+            save_file(tensors, partial, facts)
+
+    def _resume(self) -> None:
+        with safe_open(self._checkpoint, "pt") as file:
+            facts = file.metadata()
+        if facts["identity"] != self._identity:
+            raise InputError(
+                f"{self._checkpoint} is from a run with other classes or options "
+                f"({facts['identity']}): repeat those, or choose another --out"
+            )
+        self.seconds, self.losses = json.loads(facts["progress"])
+        parts: dict[str, dict[str, Tensor]] = {}
+        for key, tensor in load_file(self._checkpoint).items():
+            part, name = key.split("/")
+            parts.setdefault(part, {})[name] = tensor
+        self._network.load_state_dict(parts.pop("network"))
+        self.average.load_state_dict(parts.pop("average"))
+        for number, optimizer in enumerate(self._optimizers):
+            state = {int(p[2:]): part for p, part in parts.items() if p.startswith(f"{number}:")}
+            optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
+
+
+def _flat(kernel: Tensor) -> Tensor:
+    return kernel.permute(0, 2, 3, 1).reshape(len(kernel), -1)
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """Emulated, bfloat16 is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

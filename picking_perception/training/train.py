@@ -1,0 +1,122 @@
+"""One training job, from labelled images to a model folder."""
+
+import math
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from picking_perception.crop import Crop, FruitClass
+from picking_perception.datasets.labelled import DataSet
+from picking_perception.datasets.load import load_data_set
+from picking_perception.datasets.split import with_validation
+from picking_perception.detection.card import CARD_FILE, ModelCard, read_card
+from picking_perception.detection.model import INT8_FILE, WEIGHTS_FILE, model_path
+from picking_perception.detection.resize import Resize
+from picking_perception.errors import InputError, ModelError
+from picking_perception.evaluation.plots import plot_losses, plot_precision_recall
+from picking_perception.sources.images import read_image
+from picking_perception.training.batches import Batches
+from picking_perception.training.export import input_sizes, network_input
+from picking_perception.training.fit import Budget, Fit, loader_workers
+from picking_perception.training.model_folder import write_model_folder
+from picking_perception.training.network import FastDetector
+from picking_perception.training.options import DEFAULT_BACKBONE, TrainingOptions
+
+CHECKPOINT_FILE = "checkpoint.safetensors"
+
+
+def train(options: TrainingOptions) -> ModelCard:
+    """Resumes, if `options.out` holds the checkpoint of an earlier run."""
+    out = options.out
+    if out.exists() and any(out.iterdir()) and not (out / CHECKPOINT_FILE).exists():
+        raise InputError(f"{out} already holds other files: choose a new folder for --out")
+    parent = read_card(model_path(options.start_from)) if options.start_from else None
+    data = with_validation(load_data_set(options.data), options.seed)
+    if not all(any(image.instances for image in part) for part in (data.train, data.val)):
+        raise InputError(f"{options.data}: training and validation each need a labelled object")
+    card = _first_card(options, data, parent)
+    backbone = card.training["backbone"]
+
+    torch.manual_seed(options.seed)
+    pretrained = options.pretrained and not parent and not (out / CHECKPOINT_FILE).exists()
+    network = FastDetector(backbone, len(data.classes), pretrained=pretrained)
+    if parent:
+        _inherit(network, model_path(options.start_from), parent.crop.labels, data.classes)
+    if options.pretrained:
+        network.freeze_slow_layers()
+    identity = f"{backbone}, {list(data.classes)}, size {options.size}, seed {options.seed}"
+    fit = Fit(network, out / CHECKPOINT_FILE, identity)
+    batches = Batches(
+        data.train, data.classes, size=options.size, seed=options.seed, workers=loader_workers()
+    )
+    fit.run(batches, Budget(60 * (options.minutes or math.inf), options.steps or math.inf))
+
+    card.training.update(steps=len(fit.losses), minutes=round(fit.seconds / 60, 1))
+    if (out / CARD_FILE).exists():  # What the user wrote about the crop outlives more training.
+        earlier = read_card(out)
+        card = replace(card, crop=earlier.crop, box_looseness=earlier.box_looseness)
+    busiest = max(data.val, key=lambda image: len(image.instances)).path
+    picture = read_image(options.reference_image or busiest)
+    fitted = Resize.between((picture.shape[1], picture.shape[0]), (options.size,) * 2).scaled
+    with tempfile.TemporaryDirectory(dir=out, prefix=".partial-") as partial:
+        folder = Path(partial)
+        reference = network_input(picture, fitted)[0]
+        card, evaluation = write_model_folder(fit.average.cpu(), card, data, reference, folder)
+        plot_losses(fit.losses, folder / "loss.png")
+        plot_precision_recall(evaluation, card.threshold, folder / "precision-recall.png")
+        (out / INT8_FILE).unlink(missing_ok=True)
+        for file in folder.iterdir():
+            file.replace(out / file.name)
+    return card
+
+
+def _first_card(options: TrainingOptions, data: DataSet, parent: ModelCard | None) -> ModelCard:
+    crop = Crop(tuple(map(FruitClass, data.classes)))
+    if parent and parent.crop.labels == data.classes:
+        crop = parent.crop
+    crop = replace(
+        crop,
+        shape=options.shape or crop.shape,
+        diameter_range=options.diameter_range or crop.diameter_range,
+    )
+    training = {
+        "architecture": "fast",
+        "backbone": parent.training.get("backbone")
+        if parent
+        else options.backbone or DEFAULT_BACKBONE,
+        "command": options.command,
+        "data": f"{len(data.train)} training and {len(data.val)} validation images",
+        "credit": options.credit or data.credit or "not stated",
+        "licence": options.licence or "not stated",
+    }
+    if parent:
+        training["from"] = {"name": parent.name} | {
+            k: parent.training.get(k) for k in ("credit", "licence")
+        }
+    return ModelCard(
+        name=options.out.resolve().name,
+        crop=crop,
+        threshold=0.5,
+        input_sizes=input_sizes(options.size),
+        training=training,
+    )
+
+
+def _inherit(
+    network: FastDetector, folder: Path, old: tuple[str, ...], new: tuple[str, ...]
+) -> None:
+    """A class that the parent lacks starts as the mean of its classes: some kind of fruit."""
+    try:
+        state = load_file(folder / WEIGHTS_FILE)
+        for name, rows in state.items():
+            if name.startswith("classify."):
+                state[name] = torch.stack(
+                    [rows[old.index(n)] if n in old else rows.mean(0) for n in new]
+                )
+        network.load_state_dict(state)
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise ModelError(f"cannot start from {folder / WEIGHTS_FILE}: {error}") from error
