@@ -1,6 +1,5 @@
 """The shape and skin of one simulated apple."""
 
-import cv2
 import numpy as np
 
 from picking_perception.arrays import Array, Floats, Ints

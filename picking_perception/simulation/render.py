@@ -117,7 +117,7 @@ class Rendering:
             blade = blades[int(color[1] * 1000) % len(blades)]
             lookup = cv2.perspectiveTransform(plane, to_sprite[row])
             brightness, relief = cv2.split(cv2.remap(blade, lookup, None, cv2.INTER_NEAREST))
-            depth = cv2.divide(1.0, cv2.transform(plane, unmix[row, 2:])) + relief
+            depth = 1 / np.maximum(cv2.transform(plane, unmix[row, 2:]), 1e-6) + relief
             mask = (brightness > 0) & (depth < self.depth[window])
             self._paint(window, mask, depth, self._tinted(brightness, color))
 

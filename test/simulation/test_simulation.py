@@ -136,3 +136,14 @@ def test_an_edge_has_a_shadow_on_its_left_and_flying_pixels():
     assert sensed[:, :69].all()
     assert sensed[:, 152:].all()
     assert ((sensed[:, 149:151] > 520) & (sensed[:, 149:151] < 980)).mean() > 0.3
+
+
+@pytest.mark.parametrize("size", [(16, 12), (40, 30), (64, 48)])
+def test_objects_of_a_pixel_or_two_are_drawn_from_any_pose(size):
+    camera, orchard = SimulatedCamera(0, d435_color(*size)), grow_orchard(0, length=1)
+    rng = np.random.default_rng(0)
+    for _ in range(8):
+        pose = looking(rng.uniform((0, -0.5, 1), (1, 1, 1.6)), rng.normal((0, 1, 0), 0.8))
+        view = camera.view(orchard, pose)
+        assert view.frame.color.shape == (*size[::-1], 3)
+        assert set(view.truth.ids) == set(np.unique(view.instances)) - {-1}
