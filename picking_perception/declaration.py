@@ -31,6 +31,14 @@ class Declaration:
     live: bool
     """Whether it may change while the node is running."""
 
+    @property
+    def allowed(self) -> str:
+        """Its range or choices, and its unit, in words. Empty where it has none."""
+        if self.choices:
+            return f"one of {', '.join(self.choices)}"
+        span = f"from {self.bounds[0]:g} to {self.bounds[1]:g}" if self.bounds else ""
+        return f"{span} {self.unit}".strip()
+
     def checked(self, value: object) -> Any:
         """The value in its declared type, or a SettingsError that says what is allowed."""
         if not self.is_list:
@@ -59,15 +67,12 @@ class Declaration:
     def _checked_item(self, value: Any) -> Any:
         if self.kind is float and type(value) is int:
             value = float(value)
-        if type(value) is not self.kind or (isinstance(value, float) and not math.isfinite(value)):
+        is_of_kind = type(value) is self.kind
+        if not is_of_kind or (self.kind is float and not math.isfinite(value)):
             raise SettingsError(f"{self.name} must be {_KINDS[self.kind]}, not {value!r}")
-        if self.bounds and not self.bounds[0] <= value <= self.bounds[1]:
-            allowed = f"{self.bounds[0]:g} to {self.bounds[1]:g} {self.unit}".strip()
-            raise SettingsError(f"{self.name} must be from {allowed}, not {value!r}")
-        if self.choices and value not in self.choices:
-            raise SettingsError(
-                f"{self.name} must be one of {', '.join(self.choices)}, not {value!r}"
-            )
+        is_outside = self.bounds and not self.bounds[0] <= value <= self.bounds[1]
+        if is_outside or (self.choices and value not in self.choices):
+            raise SettingsError(f"{self.name} must be {self.allowed}, not {value!r}")
         return value
 
 

@@ -10,6 +10,7 @@ import yaml
 from picking_perception.detection.settings import DetectionSettings
 from picking_perception.errors import SettingsError
 from picking_perception.picking.settings import PickingSettings
+from picking_perception.resources import resource_folder
 from picking_perception.ros.settings import NODE_NAME, NodeSettings, belongs_to_ros
 from picking_perception.sources.settings import SourceSettings
 
@@ -22,12 +23,10 @@ class Settings(NodeSettings, PickingSettings, DetectionSettings, SourceSettings)
 
 
 def load_settings(file: Path | None = None, assignments: Sequence[str] = ()) -> Settings:
-    """The defaults, changed by a YAML file and then by `name=value` strings."""
-    return Settings().updated(read_values(file, assignments))
+    """The defaults, changed by a YAML file and then by `name=value` strings.
 
-
-def read_values(file: Path | None, assignments: Sequence[str]) -> dict[str, Any]:
-    """Only the values that the file and the assignments give, each in its declared type."""
+    `file` may also be the bare name of a shipped config, such as `d435`.
+    """
     values = {}
     if file is not None:
         try:
@@ -40,7 +39,7 @@ def read_values(file: Path | None, assignments: Sequence[str]) -> dict[str, Any]
         if not equals:
             raise SettingsError(f"expected name=value, not {assignment!r}")
         values[name] = Settings.declaration(name).parsed(text)
-    return values
+    return Settings().updated(values)
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -57,7 +56,8 @@ class _TextLoader(yaml.BaseLoader):
 
 
 def _read_file(file: Path) -> dict[str, Any]:
-    with file.open("rb") as stream:
+    shipped = {Path(path.stem): path for path in resource_folder("config").glob("*.yaml")}
+    with shipped.get(file, file).expanduser().open("rb") as stream:
         document = yaml.load(stream, _TextLoader) or {}
     if not isinstance(document, dict):
         raise SettingsError("expected lines of the form 'name: value'")

@@ -15,3 +15,10 @@ def belongs_to_ros(name: str) -> bool:
 @dataclass(frozen=True, kw_only=True)
 class NodeSettings(SettingsGroup):
     autostart: bool = setting(True, "Configure and activate at once, with no lifecycle manager.")
+    blind_time: float = setting(
+        0.4,
+        "Targets are withdrawn when no frame has given any for this long.",
+        unit="s",
+        bounds=(0.05, 60),
+        live=True,
+    )

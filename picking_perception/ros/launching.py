@@ -1,0 +1,93 @@
+"""What the launch files share: every setting as a launch argument, the node, and RViz."""
+
+import difflib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch_ros.actions import Node
+
+from launch import Action, LaunchContext, LaunchDescription
+from picking_perception.errors import SettingsError
+from picking_perception.resources import resource_folder
+from picking_perception.ros.settings import NODE_NAME
+from picking_perception.settings import Settings, load_settings
+
+_UNSET = "unset"
+_COMMON_ARGUMENTS = {
+    "config": ("", "A YAML file of settings, or d435, d405, zed or conveyor."),
+    "namespace": ("", "The node's namespace."),
+    "use_sim_time": ("false", "Take the time from /clock."),
+    "rviz": ("false", "Start RViz with the saved view."),
+}
+
+
+class Launch:
+    """The values of one launch's arguments."""
+
+    def __init__(self, context: LaunchContext) -> None:
+        self.values: Mapping[str, str] = dict(context.launch_configurations)
+
+    def is_on(self, name: str) -> bool:
+        value = self.values[name].lower()
+        if value not in ("true", "false", "1", "0"):
+            raise SettingsError(f"{name} must be true or false, not {self.values[name]!r}")
+        return value in ("true", "1")
+
+    def settings(self, **presets: str) -> Settings:
+        """The config file, then the launch file's presets, then the arguments."""
+        config = self.values["config"]
+        return load_settings(Path(config) if config else None, self._assignments(presets))
+
+    def nodes(self, **presets: str) -> list[Action]:
+        """The node, and RViz if it is asked for."""
+        settings = self.settings(**presets)  # a mistake stops the launch before anything starts
+        options = [f"--set={assignment}" for assignment in self._assignments(presets)]
+        if self.values["config"]:
+            options.append(f"--config={self.values['config']}")
+        shared = {
+            "namespace": self.values["namespace"] or None,
+            "parameters": [{"use_sim_time": self.is_on("use_sim_time")}],
+            "output": "screen",
+        }
+        nodes = [Node(package=NODE_NAME, executable="node", arguments=options, **shared)]
+        if self.is_on("rviz"):
+            view = str(resource_folder("config") / "picking.rviz")
+            fixed_frame = settings.target_frame or settings.realsense_frame
+            options = ["--display-config", view, "--fixed-frame", fixed_frame]
+            nodes.append(Node(package="rviz2", executable="rviz2", arguments=options, **shared))
+        return nodes
+
+    def _assignments(self, presets: Mapping[str, str]) -> list[str]:
+        names = (declared.name for declared in Settings.declarations())
+        given = {name: self.values[name] for name in names if self.values[name] != _UNSET}
+        return [f"{name}={value}" for name, value in {**presets, **given}.items()]
+
+
+def describe(
+    actions: Callable[[Launch], list[Action]], **arguments: tuple[str | None, str]
+) -> LaunchDescription:
+    """`arguments` are the launch file's own, each with its default and its help."""
+    declared = {**_COMMON_ARGUMENTS, **arguments}
+    for setting in Settings.declarations():
+        declared[setting.name] = (
+            _UNSET,
+            f"{setting.help} Unset: as in config, or {setting.default!r}.",
+        )
+
+    def start(context: LaunchContext) -> list[Action]:
+        # ros2 launch ignores unknown arguments. Those unlike any of ours may be another file's.
+        for name in {text.partition(":=")[0] for text in context.argv} - declared.keys():
+            if nearest := difflib.get_close_matches(name, declared, n=1, cutoff=0.85):
+                raise SettingsError(f"there is no argument {name!r}; the nearest is {nearest[0]!r}")
+        return actions(Launch(context))
+
+    return LaunchDescription(
+        [
+            *(
+                DeclareLaunchArgument(name, default_value=default, description=text)
+                for name, (default, text) in declared.items()
+            ),
+            OpaqueFunction(function=start),
+        ]
+    )

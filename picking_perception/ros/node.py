@@ -1,0 +1,208 @@
+"""The lifecycle node: its states, its parameters and its services."""
+
+import gc
+import json
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from lifecycle_msgs.srv import ChangeState
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from rclpy.parameter import Parameter
+from std_srvs.srv import SetBool, Trigger
+
+from picking_perception.errors import PickingError, SettingsError
+from picking_perception.reporting.records import target_record
+from picking_perception.ros.diagnostics import Diagnostics, Health
+from picking_perception.ros.examination import examine
+from picking_perception.ros.outputs import Outputs
+from picking_perception.ros.parameters import declare_settings, with_parameters
+from picking_perception.ros.perception import Perception, describe_error
+from picking_perception.ros.settings import NODE_NAME
+from picking_perception.settings import Settings
+
+_BEAT = 0.1
+_DIAGNOSTICS_PERIOD = 1.0
+_UNCONFIGURED = "the node is unconfigured: configure and activate it (`ros2 lifecycle set`)"
+_INACTIVE = "the node is inactive: activate it (`ros2 lifecycle set`)"
+_FINALIZED = "the node has shut down"
+
+
+class PerceptionNode(LifecycleNode):  # type: ignore[misc]
+    """An executor runs transitions and services. Another thread must keep calling `beat`.
+
+    So the node goes on saying how it fares while a transition builds an engine.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        # Undeclared names are let through so that a misspelt one meets our own refusal.
+        super().__init__(
+            NODE_NAME,
+            allow_undeclared_parameters=True,
+            automatically_declare_parameters_from_overrides=True,
+        )
+        self.settings = declare_settings(self, settings)
+        self.failure: str | None = None
+        """Why the latest transition failed."""
+        self._idleness: str | None = _UNCONFIGURED
+        self._progress: tuple[str, float] | None = None
+        self._perception: Perception | None = None
+        self._outputs = Outputs(self)
+        self._diagnostics = Diagnostics(self)
+        self._diagnosed: tuple[object, float] = (None, 0.0)
+        self.add_on_set_parameters_callback(self._on_parameters)
+        for name, kind, act in (
+            ("~/claim", Trigger, self._claim),
+            ("~/report", SetBool, self._report),
+            ("~/release", Trigger, self._release),
+        ):
+            self.create_service(kind, name, partial(self._serve, act))
+        for service in self.services:
+            if service.srv_type is ChangeState:
+                service.callback = partial(self._refuse_invalid_transition, service.callback)
+
+    def beat(self) -> float:
+        """Publishes what is due. Returns the seconds until it must be called again."""
+        self._outputs.beat()
+        if perception := self._perception:
+            perception.show_claim()
+        else:
+            self._outputs.show_claim(None)
+        time_left = self._outputs.time_left
+        situation, now = (bool(time_left), self._idleness), time.monotonic()
+        if situation != self._diagnosed[0] or now - self._diagnosed[1] >= _DIAGNOSTICS_PERIOD:
+            self._diagnosed = situation, now
+            health = self._health()
+            self._outputs.diagnose(self._diagnostics.status(health))
+            if not self._idleness:
+                self._diagnostics.log(health)
+        return min(_BEAT, self._outputs.time_left or _BEAT)
+
+    def shut_down(self) -> bool:
+        """From any state. Returns whether all has stopped."""
+        if self._idleness != _FINALIZED:
+            self.trigger_shutdown()
+        return self._perception is None
+
+    def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._transition(self._configure, to=_INACTIVE)
+
+    def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._transition(self._configured().start, to=None)
+
+    def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._idleness = _INACTIVE
+        return self._transition(self._configured().stop, to=_INACTIVE)
+
+    def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
+        return self._transition(self._clean_up, to=_UNCONFIGURED)
+
+    def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
+        self._idleness = _FINALIZED
+        return self._transition(self._clean_up, to=_FINALIZED)
+
+    def _transition(self, step: Callable[[], None], *, to: str | None) -> TransitionCallbackReturn:
+        """rclpy would swallow an exception without a word."""
+        before = self._idleness
+        try:
+            step()
+        except Exception as error:
+            self.failure, self._idleness = describe_error(self, error), before
+            self.get_logger().error(self.failure)
+            return TransitionCallbackReturn.FAILURE
+        self.failure, self._idleness = None, to
+        return TransitionCallbackReturn.SUCCESS
+
+    def _configure(self) -> None:
+        self.failure, self._idleness = None, f"loading the model {self.settings.model}"
+        self._perception = Perception(self, self.settings, self._outputs, self._on_progress)
+        detector = self._perception.detector
+        self.get_logger().info(
+            f"{detector.model.name} runs on {detector.runtime_name}: {detector.runtime_reason}"
+        )
+        gc.collect()
+        gc.freeze()  # or each full collection would stall a frame to scan the libraries' objects
+
+    def _clean_up(self) -> None:
+        if self._perception:
+            self._perception.destroy()
+            self._perception = None
+            gc.unfreeze()
+
+    def _configured(self) -> Perception:
+        if self._perception is None:
+            raise PickingError(self.failure or self._idleness)
+        return self._perception
+
+    def _on_progress(self, doing: str) -> None:
+        self.get_logger().info(doing)
+        self._progress = doing, time.monotonic()
+        if self._idleness:
+            self._idleness = doing
+
+    def _health(self) -> Health:
+        perception, idleness = self._perception, self._idleness
+        if idleness or perception is None:
+            return Health("idle", self.failure, [idleness or _UNCONFIGURED])
+        doing, since = self._progress or (None, 0.0)
+        is_current = since > perception.outcome.at and since > (perception.busy_since or since)
+        return examine(
+            perception,
+            is_ready=bool(self._outputs.time_left),
+            progress=doing if is_current else None,
+        )
+
+    def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
+        try:
+            changed = with_parameters(self.settings, {each.name: each for each in parameters})
+            if self._perception:
+                for declared in changed.declarations():
+                    name = declared.name
+                    if not declared.live and getattr(changed, name) != getattr(self.settings, name):
+                        raise SettingsError(
+                            f"{name} can change only while the node is unconfigured: "
+                            "deactivate it and clean it up first"
+                        )
+                self._perception.reconfigure(changed)
+        except PickingError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        self.settings = changed
+        return SetParametersResult(successful=True)
+
+    def _serve(self, act: Callable[[Any], str], request: Any, response: Any) -> Any:
+        try:
+            response.message, response.success = act(request), True
+            self._configured().show_claim()
+        except Exception as error:
+            response.message = describe_error(self, error)
+        return response
+
+    def _claim(self, request: Trigger.Request) -> str:
+        with self._configured().pipeline() as (pipeline, now_ns):
+            if not self._outputs.time_left:
+                health = self._health()
+                cause = health.fault or self._idleness or health.summary
+                raise PickingError(f"no target is on offer: {cause}")
+            return json.dumps(target_record(pipeline.claim(now_ns), 0))
+
+    def _report(self, request: SetBool.Request) -> str:
+        with self._configured().pipeline() as (pipeline, now_ns):
+            pipeline.report(request.data, now_ns)
+        return "picked" if request.data else "failed"
+
+    def _release(self, request: Trigger.Request) -> str:
+        with self._configured().pipeline() as (pipeline, now_ns):
+            pipeline.release(now_ns)
+        return "released"
+
+    def _refuse_invalid_transition(
+        self, change_state: Callable[[Any, Any], Any], request: Any, response: Any
+    ) -> Any:
+        """rclpy raises for a transition that the state does not allow, and never answers."""
+        try:
+            return change_state(request, response)
+        except RuntimeError as error:
+            self.get_logger().warning(f"Transition refused: {error}")
+            return ChangeState.Response(success=False)

@@ -1,0 +1,125 @@
+"""The node's topics, and the one place that decides whether targets are on offer."""
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from diagnostic_msgs.msg import DiagnosticArray
+from geometry_msgs.msg import PoseArray
+from rclpy.node import Node
+from sensor_msgs.msg import Image
+from std_msgs.msg import Bool
+from vision_msgs.msg import Detection2DArray, Detection3DArray
+from visualization_msgs.msg import MarkerArray
+
+from picking_perception.frame import Frame
+from picking_perception.reporting.annotate import annotate, annotate_targets
+from picking_perception.ros.markers import marker_array, no_markers
+from picking_perception.ros.messages import image_message, messages
+from picking_perception.ros.parameters import qos_overrides
+from picking_perception.targets import Status, Targets
+
+_TOPICS = {
+    "~/targets": (PoseArray, 10),
+    "~/ready": (Bool, 10),
+    "~/claimed": (PoseArray, 10),
+    "~/fruit": (Detection3DArray, 10),
+    "~/detections": (Detection2DArray, 10),
+    "~/markers": (MarkerArray, 1),
+    "~/annotated": (Image, 1),
+    "/diagnostics": (DiagnosticArray, 10),
+}
+"""The type and queue depth of each."""
+
+
+class Outputs:
+    """Any thread may call any method."""
+
+    def __init__(self, node: Node) -> None:
+        self._clock = node.get_clock()
+        self._publishers = {
+            topic: node.create_publisher(
+                kind, topic, depth, qos_overriding_options=qos_overrides(node, topic, "publisher")
+            )
+            for topic, (kind, depth) in _TOPICS.items()
+        }
+        self._lock = threading.RLock()
+        self._offered_until: float | None = None
+        self._frame_id = ""
+
+    @property
+    def time_left(self) -> float:
+        """Seconds until the targets on offer must be withdrawn; 0 if there are none."""
+        return max((self._offered_until or 0.0) - time.monotonic(), 0.0)
+
+    def offer(self, targets: Targets, *, seconds: float) -> None:
+        """Publishes the pickable fruit, which hold for that long unless newer ones come."""
+        with self._lock:
+            self._publishers["~/targets"].publish(messages.pose_array(targets, Status.PICKABLE))
+            self._frame_id = targets.frame_id
+            self._change(time.monotonic() + seconds)
+
+    def withhold(self, targets: Targets) -> None:
+        """Answers a frame whose targets cannot be trusted."""
+        with self._lock:
+            self._change(None)
+            self._publishers["~/targets"].publish(messages.pose_array(targets, None))
+
+    def withdraw(self) -> None:
+        with self._lock:
+            if self._offered_until:
+                self._change(None)
+                self._publishers["~/targets"].publish(self._no_poses())
+                self._publishers["~/markers"].publish(no_markers())
+
+    def beat(self) -> None:
+        """Says whether targets are on offer, having withdrawn them if their time is up."""
+        with self._lock:
+            if self._offered_until and not self.time_left:
+                self.withdraw()
+            else:
+                self._publishers["~/ready"].publish(Bool(data=self._offered_until is not None))
+
+    def show_claim(self, target: Targets | None) -> None:
+        self._if_heard(
+            "~/claimed",
+            lambda: (
+                self._no_poses()
+                if target is None
+                else messages.pose_array(target, target.statuses[0])
+            ),
+        )
+
+    def describe(self, frame: Frame, targets: Targets, labels: tuple[str, ...]) -> None:
+        """Publishes all that is known of the frame, pickable or not."""
+
+        def picture() -> Image:
+            if frame.depth is None:
+                drawn = annotate(frame.color, targets.detections, labels)
+            else:
+                drawn = annotate_targets(frame, targets)
+            return image_message(drawn, "rgb8", messages.header(frame.stamp_ns, frame.frame_id))
+
+        if frame.depth is not None:
+            self._if_heard("~/fruit", lambda: messages.fruit_array(targets))
+            self._if_heard("~/markers", lambda: marker_array(targets))
+        self._if_heard("~/detections", lambda: messages.detection_array(targets, frame.frame_id))
+        self._if_heard("~/annotated", picture)
+
+    def diagnose(self, status: Any) -> None:
+        header = messages.header(self._clock.now().nanoseconds, "")
+        self._publishers["/diagnostics"].publish(DiagnosticArray(header=header, status=[status]))
+
+    def _change(self, until: float | None) -> None:
+        was_ready, self._offered_until = self._offered_until is not None, until
+        if was_ready != (until is not None):
+            self._publishers["~/ready"].publish(Bool(data=not was_ready))
+
+    def _no_poses(self) -> PoseArray:
+        return PoseArray(header=messages.header(self._clock.now().nanoseconds, self._frame_id))
+
+    def _if_heard(self, topic: str, build: Callable[[], Any]) -> None:
+        publisher = self._publishers[topic]
+        if publisher.get_subscription_count():
+            publisher.publish(build())

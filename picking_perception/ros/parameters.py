@@ -1,0 +1,54 @@
+"""Settings as ROS parameters."""
+
+from array import array
+from collections.abc import Mapping
+from typing import Any
+
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.node import Node
+from rclpy.qos import QoSPolicyKind
+from rclpy.qos_overriding_options import QoSOverridingOptions
+
+from picking_perception.ros.settings import belongs_to_ros
+from picking_perception.settings import Settings
+
+
+def declare_settings(node: Node, settings: Settings) -> Settings:
+    """Applies the parameters that the node was started with, and declares every setting."""
+    given = node.get_parameters_by_prefix("")
+    settings = with_parameters(settings, given)
+    for declared in settings.declarations():
+        if declared.name in given:
+            node.undeclare_parameter(declared.name)
+        value = getattr(settings, declared.name)
+        # The declaration checks types, so that `max_reach:=1` need not be written as 1.0.
+        descriptor = ParameterDescriptor(
+            description=declared.help, additional_constraints=declared.allowed, dynamic_typing=True
+        )
+        ros_value = (list(value) or [""]) if declared.is_list else value
+        node.declare_parameter(declared.name, ros_value, descriptor, ignore_override=True)
+    return settings
+
+
+def with_parameters(settings: Settings, parameters: Mapping[str, Any]) -> Settings:
+    """A copy with all of the rclpy Parameters applied, or a SettingsError."""
+    values = {}
+    for name, parameter in parameters.items():
+        if not belongs_to_ros(name):
+            declared, value = settings.declaration(name), parameter.value
+            if declared.kind is str and type(value) is int:
+                value = str(value)  # ROS takes a serial number for a whole number
+            values[name] = declared.parsed(list(value) if isinstance(value, array) else value)
+    return settings.updated(values)
+
+
+def qos_overrides(node: Node, topic: str, role: str) -> QoSOverridingOptions:
+    """Applies the standard `qos_overrides` that the user gave a publisher or subscription."""
+    prefix = f"qos_overrides.{node.resolve_topic_name(topic)}.{role}"
+    return QoSOverridingOptions(
+        [
+            kind
+            for kind in QoSPolicyKind.__members__.values()
+            if node.has_parameter(f"{prefix}.{kind.name.lower()}")
+        ]
+    )

@@ -1,0 +1,165 @@
+"""The thread that turns the newest frame into published targets, again and again."""
+
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+
+from rclpy.node import Node
+
+from picking_perception.detection.detector import Detector
+from picking_perception.detections import Detections
+from picking_perception.errors import InferenceError, PickingError
+from picking_perception.frame import Frame
+from picking_perception.pipeline import Pipeline
+from picking_perception.ros.outputs import Outputs
+from picking_perception.ros.realsense import RealSenseSource
+from picking_perception.ros.source import Source
+from picking_perception.ros.topics import TopicSource
+from picking_perception.ros.trust import FreezeWatch, staleness
+from picking_perception.settings import Settings
+
+_STOP_WAIT = 2.0
+_RELOAD_AFTER = 2.0
+"""Seconds for which inference may fail before its runtime is loaded anew."""
+_ERROR_PAUSE = 0.01
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How the latest frame went."""
+
+    fault: str | None = None
+    """Why it gave no targets."""
+    warnings: tuple[str, ...] = ()
+    at: float = field(default_factory=time.monotonic)
+
+
+class Perception:
+    """All that a configured node holds. If it cannot be made, nothing is left half made."""
+
+    def __init__(
+        self, node: Node, settings: Settings, outputs: Outputs, on_progress: Callable[[str], None]
+    ) -> None:
+        self.settings = settings
+        self.outcome = Outcome(at=0.0)
+        self.busy_since: float | None = None
+        self._node, self._outputs, self._on_progress = node, outputs, on_progress
+        self._lock = threading.Lock()
+        self._stopping = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._epoch = 0
+        self._freeze_watch = FreezeWatch()
+        self._failing_since: float | None = None
+        with ExitStack() as undo:
+            source = RealSenseSource if settings.realsense else TopicSource
+            self.source: Source = source(node, settings)
+            undo.callback(self.source.destroy)
+            self.detector = Detector(settings, on_progress)
+            undo.callback(self.detector.close)
+            self._pipeline = Pipeline(settings, self.detector.model.crop, None)
+            undo.pop_all()
+
+    @contextmanager
+    def pipeline(self) -> Iterator[tuple[Pipeline, int]]:
+        """The pipeline between two frames, and the time now. Inference does not hold it."""
+        with self._lock:
+            yield self._pipeline, self._node.get_clock().now().nanoseconds
+
+    def reconfigure(self, settings: Settings) -> None:
+        with self._lock:
+            self._pipeline.reconfigure(settings)
+            self.settings = settings
+
+    def show_claim(self) -> None:
+        with self.pipeline() as (pipeline, now_ns):
+            self._outputs.show_claim(pipeline.claimed(now_ns))
+
+    def start(self) -> None:
+        self._check_stopped()
+        self.source.open()
+        self._stopping.clear()
+        self._thread = threading.Thread(target=self._run, name="perception", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        with self._lock:
+            self._stopping.set()
+            self._outputs.withdraw()
+        if self._thread:
+            self._thread.join(_STOP_WAIT)
+
+    def destroy(self) -> None:
+        self.stop()
+        self._check_stopped()
+        self.source.destroy()
+        self.detector.close()
+
+    def _check_stopped(self) -> None:
+        if self._thread and self._thread.is_alive():
+            raise InferenceError("inference has still not returned: start the node again")
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                if frame := self.source.next_frame():
+                    self.busy_since = time.monotonic()
+                    self._answer(frame, self.busy_since)
+            except Exception as error:  # whatever went wrong, it costs this frame alone
+                self.outcome = Outcome(describe_error(self._node, error))
+                self._stopping.wait(_ERROR_PAUSE)
+            finally:
+                self.busy_since = None
+        self.source.close()
+
+    def _answer(self, frame: Frame, start: float) -> None:
+        detections = self._detect(frame)
+        detect_time = time.monotonic() - start
+        with self._lock:
+            if self._stopping.is_set():
+                return
+            if frame.epoch != self._epoch:
+                self._epoch = frame.epoch
+                self._pipeline.reset()
+            targets = self._pipeline.process(frame, detections)
+            now_ns = self._node.get_clock().now().nanoseconds
+            age, fault = (now_ns - (frame.stamp_ns or 0)) / 1e9, None
+            if frame.depth is not None:
+                spent, limit = time.monotonic() - start, self.settings.max_target_age
+                fault = self._freeze_watch.distrust(frame) or staleness(
+                    age=age, spent=spent, limit=limit, now_ns=now_ns
+                )
+            self.outcome = Outcome(fault, frame.warnings + self._pipeline.warnings)
+            if fault:
+                self._outputs.withhold(targets)
+            elif frame.depth is not None:
+                self._outputs.offer(targets, seconds=self.settings.blind_time)
+            if claimed := self._pipeline.claimed(now_ns):
+                self._outputs.show_claim(claimed)
+        self.source.meter.frame_answered(age, self._pipeline.timings | {"detect": detect_time})
+        self._outputs.describe(frame, targets, self.detector.model.crop.labels)
+
+    def _detect(self, frame: Frame) -> Detections:
+        if self._failing_since and time.monotonic() - self._failing_since > _RELOAD_AFTER:
+            try:
+                self.detector.close()
+                self.detector = Detector(self.settings, self._on_progress)
+            finally:
+                self._failing_since = time.monotonic()
+        try:
+            detections = self.detector.detect(frame.color)
+        except InferenceError:
+            self._failing_since = self._failing_since or time.monotonic()
+            raise
+        self._failing_since = None
+        return detections
+
+
+def describe_error(node: Node, error: Exception) -> str:
+    """One line for the user. The traceback of an error that nobody foresaw goes to the log."""
+    if isinstance(error, PickingError | OSError):
+        return " ".join(str(error).split())
+    node.get_logger().error("".join(traceback.format_exception(error)), throttle_duration_sec=30)
+    return f"unforeseen error, with its traceback in the log: {error!r}"

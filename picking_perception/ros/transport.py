@@ -1,0 +1,51 @@
+"""Getting whole images through Fast DDS from a camera whose driver was not tuned for them.
+
+A driver's shared memory holds 512 KB by default, so an image overwrites itself: best effort loses
+it, and reliable sends it again, late. Over UDP the buffer is the receiver's, which we can enlarge.
+"""
+
+import os
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from picking_perception.resources import resource_folder
+
+PROFILE_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
+_ENOUGH_BYTES = 4 << 20
+_WANTED_BYTES = 16 << 20
+LOSS_CURE = (
+    f"run `sudo sysctl net.core.rmem_max={_WANTED_BYTES}` and start the node again, or have the "
+    "camera publish reliably"
+)
+
+
+def is_tuned_by_user() -> bool:
+    return Path("DEFAULT_FASTRTPS_PROFILES.xml").exists() or any(
+        name.startswith(("FASTRTPS_", "FASTDDS_")) and value for name, value in os.environ.items()
+    )
+
+
+def prefer_udp() -> None:
+    """Call before the node is made. With small socket buffers, UDP would lose even more."""
+    with suppress(OSError):
+        allowed_bytes = int(Path("/proc/sys/net/core/rmem_max").read_text())
+        if allowed_bytes >= _ENOUGH_BYTES and not is_tuned_by_user():
+            os.environ[PROFILE_VARIABLE] = str(resource_folder("config") / "fastdds_node.xml")
+
+
+def enlarge_receive_buffers() -> None:
+    """Call once the node is made.
+
+    A profile cannot do this: it would need a UDP transport of its own, which would ignore the
+    user's choice to keep ROS on localhost.
+    """
+    buffer_size = socket.SOL_SOCKET, socket.SO_RCVBUF
+    for descriptor in Path("/proc/self/fd").iterdir():
+        with (
+            suppress(OSError),  # it is no socket
+            socket.fromfd(int(descriptor.name), socket.AF_INET, socket.SOCK_DGRAM) as opened,
+        ):
+            is_udp = opened.getsockopt(socket.SOL_SOCKET, socket.SO_PROTOCOL) == socket.IPPROTO_UDP
+            if is_udp and opened.getsockopt(*buffer_size) < _WANTED_BYTES:
+                opened.setsockopt(*buffer_size, _WANTED_BYTES)
