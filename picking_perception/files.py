@@ -1,9 +1,11 @@
-"""Output files that are whole or absent."""
+"""Listing input files, and writing outputs that are whole or absent."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from picking_perception.errors import InputError
 
 
 @contextmanager
@@ -14,3 +16,26 @@ def whole_file(path: Path) -> Iterator[Path]:
         partial = Path(folder) / path.name
         yield partial
         partial.replace(path)
+
+
+def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Call it before any work is done."""
+    read = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in read:
+            raise InputError(f"{path} is an input, and is never overwritten: write elsewhere")
+        if path.is_dir():
+            raise InputError(f"{path} is a folder: name a file to write")
+
+
+def files_below(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
+    """All but hidden files. Unlike rglob it follows linked folders, as data sets often have."""
+    seen = set() if seen is None else seen
+    seen.add(folder.resolve())
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith((".", "__MACOSX")):
+            continue
+        if not path.is_dir():
+            yield path
+        elif path.resolve() not in seen:
+            yield from files_below(path, seen)

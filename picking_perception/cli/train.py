@@ -1,4 +1,4 @@
-"""picking-perception train"""
+"""`train`: a model folder from labelled images."""
 
 import dataclasses
 import shlex
@@ -87,5 +87,7 @@ def run(args: Namespace) -> None:
     )
     low, high = card.crop.diameter_range
     print(f"for 3D, each fruit is taken as a {card.crop.shape} {low:g} to {high:g} m wide")
-    print(f"check that, and what each class means, in {args.out / CARD_FILE}")
+    picked = [c.name for c in card.crop.classes if c.ripe and not (c.occluded or c.defective)]
+    print(f"going by their names, these classes may be picked: {', '.join(picked) or 'none'}")
+    print(f"check both in {args.out / CARD_FILE}")
     print(f"use it with --model {shlex.quote(str(args.out))}")

@@ -13,6 +13,7 @@ import yaml
 
 from picking_perception.datasets.labelled import Instance, LabelledImage, inside_image
 from picking_perception.errors import InputError
+from picking_perception.files import files_below
 from picking_perception.sources.images import IMAGE_SUFFIXES
 
 _EXIF_ORIENTATION = 0x0112
@@ -54,7 +55,7 @@ class Folder:
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._files = sorted(_walk(root, set()))
+        self._files = list(files_below(root))
         self.images = self.with_suffix(*IMAGE_SUFFIXES)
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for path in self.images:
@@ -91,18 +92,6 @@ class Folder:
         if others and likeness(others[0]) == likeness(best):
             raise InputError(f"it could be about {best} or {others[0]}: rename one of them")
         return best
-
-
-def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """Unlike rglob, this follows linked folders, which data sets are often put together from."""
-    seen.add(folder.resolve())
-    for path in folder.iterdir():
-        if path.name.startswith((".", "__MACOSX")):
-            continue
-        if not path.is_dir():
-            yield path
-        elif path.resolve() not in seen:
-            yield from _walk(path, seen)
 
 
 def upright_size(path: Path) -> tuple[int, int, int]:

@@ -112,7 +112,7 @@ def _coco_parts(files: Mapping[Path, Labels], folder: Folder) -> Parts:
     parts: Parts = {}
     seen: dict[tuple[str, Path], Path] = {}
     for path, labels in files.items():
-        # train.json outranks train-boxes.json, and both outrank the unsplit file that they came from.
+        # train.json outranks train-boxes.json, and both outrank the file they were split from.
         outranked = path not in plain and splits[path] in {splits[other] for other in plain}
         if outranked or (not splits[path] and "train" in splits.values()):
             _log.warning("%s is not used: other files there make up the splits", path)

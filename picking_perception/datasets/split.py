@@ -18,7 +18,8 @@ _THUMBNAIL = 16
 _ALIKE = 0.9
 _BLOCK = 512
 _COPY_SUFFIX = re.compile(
-    r"(_(jpe?g|png)\.rf\.\w+|([ _-]+(aug|flip|rot|mirror|bright|dark|blur|noise|crop|tile|copy)\w*)+)$",
+    r"(_(jpe?g|png)\.rf\.\w+"
+    r"|([ _-]+(aug|flip|rot|mirror|bright|dark|blur|noise|crop|tile|copy)\w*)+)$",
     re.IGNORECASE,
 )
 _log = logging.getLogger(__name__)

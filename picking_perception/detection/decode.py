@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from picking_perception.arrays import Array, Floats, Ints
-from picking_perception.detection.resize import Size
 from picking_perception.detections import Detections, box_iou
 
 OUTPUTS = ("boxes", "scores", "classes")
@@ -22,7 +21,7 @@ def suppress_overlaps(boxes: Floats, scores: Floats, iou: float) -> Ints:
     return np.array(kept, dtype=np.int64).ravel()
 
 
-def decode_candidates(outputs: Mapping[str, Array], _: Size, min_score: float) -> Detections:
+def decode_candidates(outputs: Mapping[str, Array], _: object, min_score: float) -> Detections:
     """Overlaps are suppressed across classes: a fruit is never both ripe and unripe."""
     wanted = outputs["scores"][0] >= min_score
     boxes, scores, classes = (outputs[name][0][wanted] for name in OUTPUTS)

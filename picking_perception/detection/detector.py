@@ -12,11 +12,11 @@ from picking_perception.arrays import Bools, Image
 from picking_perception.detection.model import Model, load_model, model_path
 from picking_perception.detection.network import Network
 from picking_perception.detection.reference import IMAGE_FILE, Reference, read_reference
-from picking_perception.detection.resize import Size, choose_input_size
+from picking_perception.detection.resize import Size
 from picking_perception.detection.runtimes.catalogue import RUNTIMES, Runtime, gpu_is_present
 from picking_perception.detection.settings import DetectionSettings
 from picking_perception.detections import Detections
-from picking_perception.errors import InferenceError, InputError, ModelError, SettingsError
+from picking_perception.errors import InferenceError, ModelError, SettingsError
 from picking_perception.sources.images import read_image
 
 _MOST_THREADS = 4
@@ -47,18 +47,23 @@ class Detector:
             )
 
     def detect(self, image: Image) -> Detections:
-        network = self.network_for((image.shape[1], image.shape[0]))
-        resize = network.load(image)
-        found = network.infer(self.min_score)
+        size = self.model.input_size_for((image.shape[1], image.shape[0]))
+        if size not in self._networks:
+            self._networks[size] = self.network_at(size)
+        found, resize = self._networks[size].infer(image, self.min_score)
         boxes = resize.to_frame(found.boxes)
         kept = self._wanted[found.classes] & (boxes[:, 2:] - boxes[:, :2] >= 1).all(axis=1)
         return replace(found, boxes=boxes, box_looseness=self.model.box_looseness)[kept]
 
-    def network_for(self, frame: Size) -> Network:
-        size = choose_input_size(frame, self.model.input_sizes)
-        if size not in self._networks:
-            self._networks[size] = self._verified(size, self._runtime, self.precision)
-        return self._networks[size]
+    def network_at(self, size: Size) -> Network:
+        """A new network in the chosen runtime, checked against the reference result."""
+        return self._verified(size, self._runtime, self.precision)
+
+    def __enter__(self) -> "Detector":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def close(self) -> None:
         while self._networks:
@@ -98,9 +103,6 @@ class Detector:
         try:
             if reference := self._reference(network):
                 network.verify(reference)
-        except InputError as error:
-            network.close()
-            raise InferenceError(f"its results are wrong: {error}") from error
         except BaseException:
             network.close()
             raise

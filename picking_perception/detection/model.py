@@ -8,7 +8,7 @@ from picking_perception.arrays import Array
 from picking_perception.crop import Crop
 from picking_perception.detection.card import CARD_FILE, ModelCard, read_card
 from picking_perception.detection.decode import decode_candidates
-from picking_perception.detection.resize import Size
+from picking_perception.detection.resize import Resize, Size, choose_input_size
 from picking_perception.detections import Detections
 from picking_perception.errors import ModelError
 from picking_perception.resources import resource_folder
@@ -18,8 +18,8 @@ INT8_FILE = "model.int8.onnx"
 WEIGHTS_FILE = "weights.safetensors"
 
 Outputs = Mapping[str, Array]
-Decoder = Callable[[Outputs, Size, float], Detections]
-"""From a network's outputs, input size and the lowest score to boxes in the network's pixels."""
+Decoder = Callable[[Outputs, Resize, float], Detections]
+"""From a network's outputs, the resize and the lowest score to boxes in the network's pixels."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +46,14 @@ class Model:
             box_looseness=card.box_looseness,
             folder=folder,
         )
+
+    def input_size_for(self, frame: Size) -> Size:
+        # A model from elsewhere sees a frame as large as its own tool would show it.
+        return choose_input_size(frame, self.input_sizes, may_shrink=self.folder is not None)
+
+    @property
+    def files(self) -> list[Path]:
+        return list(self.folder.iterdir()) if self.folder else [self.onnx_file]
 
     @property
     def int8_file(self) -> Path | None:

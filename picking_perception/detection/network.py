@@ -43,27 +43,23 @@ class Network:
         except Exception as error:  # Each library has exception classes of its own.
             raise InferenceError(str(error)) from error
 
-    def load(self, image: Image) -> Resize:
+    def infer(self, image: Image, min_score: float) -> tuple[Detections, Resize]:
+        """Boxes in the network's pixels, and the resize that leads back to the image's."""
         resize = Resize.between((image.shape[1], image.shape[0]), self.size)
         # Models from elsewhere were validated on their own tool's plain resize.
         resize.paint(image, self._session.input[0], smooth=self._model.folder is not None)
-        return resize
-
-    def infer(self, min_score: float) -> Detections:
-        """Boxes for the loaded image, in the network's pixels."""
         try:
-            outputs = self._session.run()
+            return self._model.decode(self._session.run(), resize, min_score), resize
         except Exception as error:
-            raise InferenceError(f"{self.runtime.name} failed: {error}") from error
-        return self._model.decode(outputs, self.size, min_score)
+            raise InferenceError(
+                f"{self.runtime.name} failed on {self._model.name}: {error}"
+            ) from error
 
     def make_reference(self, image: Image) -> Reference:
-        self.load(image)
-        return Reference.of(image, self.size, self.infer(1e-4))
+        return Reference.of(image, self.size, self.infer(image, 1e-4)[0])
 
     def verify(self, reference: Reference) -> None:
-        self.load(reference.image)
-        reference.check(self.infer(reference.min_score), self.precision)
+        reference.check(self.infer(reference.image, reference.min_score)[0], self.precision)
 
     def close(self) -> None:
         self._session.close()

@@ -19,7 +19,8 @@ from picking_perception.replay.outputs import Destinations, Outputs
 from picking_perception.reporting.records import Record
 from picking_perception.reporting.summary import summary_record
 from picking_perception.settings import Settings
-from picking_perception.sources.recording import read_ahead, recorded_frames
+from picking_perception.sources.read_ahead import read_ahead
+from picking_perception.sources.recording import recorded_frames
 from picking_perception.targets import Census
 
 
@@ -83,7 +84,7 @@ def _process(
 
 
 def _joined(earlier: Census | None, later: Census) -> Census:
-    """The fruit from both sides of a time jump. One that is found again in its place counts once."""
+    """The fruit from both sides of a time jump. One found again in its place counts once."""
     if earlier is None:
         return later
     places = zip(later.centers, later.diameters, strict=True)

@@ -1,9 +1,7 @@
 """Any recording as a stream of frames."""
 
-import queue
-import threading
-from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Generator
+from contextlib import closing
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,7 +12,6 @@ from picking_perception.sources.bags.storage import Warn
 from picking_perception.sources.folder import folder_frames
 
 Frames: TypeAlias = Generator[Frame | LostFrame, None, None]
-_AHEAD = 3
 
 
 def recorded_frames(path: Path, settings: Settings, warn: Warn) -> Frames:
@@ -45,38 +42,3 @@ def recorded_frames(path: Path, settings: Settings, warn: Warn) -> Frames:
     from picking_perception.sources.realsense.playback import played_frames
 
     yield from played_frames(files[0], settings, warn)
-
-
-@contextmanager
-def read_ahead(frames: Frames) -> Iterator[Iterator[Frame | LostFrame]]:
-    """The same frames, read and decoded on another thread from now on, a few ahead."""
-    ready: queue.Queue[Frame | LostFrame | BaseException | None] = queue.Queue(_AHEAD)
-    stop = threading.Event()
-
-    def read() -> None:
-        end = None
-        try:
-            with closing(frames):
-                for frame in frames:
-                    ready.put(frame)
-                    if stop.is_set():
-                        break
-        except BaseException as error:
-            end = error
-        ready.put(end)
-
-    def take() -> Iterator[Frame | LostFrame]:
-        while (item := ready.get()) is not None:
-            if isinstance(item, BaseException):
-                raise item
-            yield item
-
-    reader = threading.Thread(target=read, name="read-ahead", daemon=True)
-    reader.start()
-    try:
-        yield take()
-    finally:
-        stop.set()
-        while not ready.empty():  # Makes room for the reader's last frame and its end mark.
-            ready.get()
-        reader.join()

@@ -118,7 +118,7 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 
 def quantized(model: onnx.ModelProto, images: Iterable[Array]) -> onnx.ModelProto:
-    """The graph in INT8, with ranges taken from `images`. Its heads stay in FP32, for exact boxes."""
+    """The graph in INT8, with ranges from `images`. Its heads stay in FP32, for exact boxes."""
     inner = graph.between_convolutions(model)
     feeding = {
         name for node in model.graph.node if inner.intersection(node.output) for name in node.input

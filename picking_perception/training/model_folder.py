@@ -75,5 +75,5 @@ def _validated(folder: Path, precision: str, images: Sequence[LabelledImage]) ->
     )
     detector = Detector(settings)
     for size in detector.model.input_sizes:
-        detector.network_for(size)  # Each is checked against torch's result as it loads.
+        detector.network_at(size)  # Each is checked against torch's result as it loads.
     return evaluate(detector, images)

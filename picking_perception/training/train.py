@@ -9,11 +9,12 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from picking_perception.crop import Crop, FruitClass
+from picking_perception.crop import Crop
 from picking_perception.datasets.labelled import DataSet
 from picking_perception.datasets.load import load_data_set
 from picking_perception.datasets.split import with_validation
 from picking_perception.detection.card import CARD_FILE, ModelCard, read_card
+from picking_perception.detection.meanings import guessed_classes
 from picking_perception.detection.model import INT8_FILE, WEIGHTS_FILE, model_path
 from picking_perception.detection.resize import Resize
 from picking_perception.errors import InputError, ModelError
@@ -75,7 +76,7 @@ def train(options: TrainingOptions) -> ModelCard:
 
 
 def _first_card(options: TrainingOptions, data: DataSet, parent: ModelCard | None) -> ModelCard:
-    crop = Crop(tuple(map(FruitClass, data.classes)))
+    crop = Crop(guessed_classes(data.classes))
     if parent and parent.crop.labels == data.classes:
         crop = parent.crop
     crop = replace(

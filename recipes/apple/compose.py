@@ -2,8 +2,8 @@
 
     python recipes/apple/compose.py DATA outlines.npy OUT
 
-DATA holds the public sets `apple`, `tomato-indoor`, `wheat` and `lemon`. Validation is `apple`'s own
-val.json, untouched.
+DATA holds the public sets `apple`, `tomato-indoor`, `wheat` and `lemon`. Validation is
+`apple`'s own val.json, untouched.
 """
 
 import json
@@ -22,7 +22,7 @@ from picking_perception.simulation import SimulatedCamera, d435_color, facing_ro
 from picking_perception.sources.images import read_image, write_image
 
 LOOSENESS = 1.12
-"""Every box is this much wider than the visible fruit: between the orchard set's style and tight."""
+"""Every box is this much wider than the visible fruit: between the orchard's style and tight."""
 SIDE = 640
 COLLAGES, SIMULATED = 260, 130
 

@@ -21,7 +21,7 @@ class CpuSession(Session):
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _SILENT
         options.intra_op_num_threads = job.threads
-        # Threads may spin between layers, but not between frames, when the executor needs the cores.
+        # Threads may spin between layers, but between frames the executor needs the cores.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = onnxruntime.InferenceSession(
             job.graph, options, providers=[self.provider], enable_fallback=False

@@ -9,7 +9,7 @@ from picking_perception.detection.runtimes.session import Job, Session
 # Importing OpenVINO also imports its model converter, which reports usage to Intel. We need none.
 sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
 
-import openvino
+import openvino  # noqa: E402
 
 
 class OpenVinoSession(Session):

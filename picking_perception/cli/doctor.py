@@ -1,0 +1,98 @@
+"""`doctor`: what is installed, what will run, and how to mend what will not."""
+
+import importlib
+import platform
+import re
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from importlib import metadata
+
+from picking_perception.cli.options import add_settings_options, settings_from
+from picking_perception.errors import InferenceError, PickingError
+from picking_perception.reporting.text import text_table
+from picking_perception.settings import Settings
+
+Finding = tuple[str, str, str]
+"""A verdict (ok, absent, warning or FAULT), its subject, and the detail or cure."""
+
+_OPTIONAL = (
+    ("rclpy", "the node needs ROS 2: source its setup.bash, or run `make demo` for a stand-in"),
+    ("vision_msgs.msg", "the node needs it: sudo apt install ros-$ROS_DISTRO-vision-msgs"),
+    ("tf2_msgs.msg", "the node needs it: sudo apt install ros-$ROS_DISTRO-tf2-msgs"),
+    (
+        "pyrealsense2",
+        "to open a RealSense directly, install the [realsense] extra and libusb-1.0-0",
+    ),
+)
+_RIVALS = ("onnxruntime(-gpu)?", r"opencv(-contrib)?-python(-headless)?")
+"""Packages that install over each other's files."""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--build",
+        action="store_true",
+        help="Build and check the engines for every frame shape now.",
+    )
+    add_settings_options(parser)
+
+
+def run(args: Namespace) -> None:
+    settings = settings_from(args)
+    findings = [*_installation(), *_runtimes(settings), *_choice(settings, build=args.build)]
+    print(text_table(["", "what", "detail"], findings))
+    if faults := [detail for verdict, _, detail in findings if verdict == "FAULT"]:
+        raise PickingError(faults[0])
+
+
+def _installation() -> Iterator[Finding]:
+    import cv2
+    import numpy
+
+    versions = f"{platform.python_version()}, NumPy {numpy.__version__}, OpenCV {cv2.__version__}"
+    yield "ok", "Python", f"{versions}, on {platform.machine()}"
+    installed = {d.name.lower().replace("_", "-") for d in metadata.distributions() if d.name}
+    for pattern in _RIVALS:
+        if len(rivals := sorted(name for name in installed if re.fullmatch(pattern, name))) > 1:
+            yield (
+                "warning",
+                " and ".join(rivals),
+                "they share files: uninstall all, then install one",
+            )
+    for module, cure in _OPTIONAL:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            yield "absent", module.removesuffix(".msg"), f"{error}; {cure}"
+        else:
+            yield "ok", module.removesuffix(".msg"), ""
+
+
+def _runtimes(settings: Settings) -> Iterator[Finding]:
+    from picking_perception.detection.detector import Detector
+    from picking_perception.detection.runtimes.catalogue import RUNTIMES
+
+    for runtime in RUNTIMES:
+        try:
+            with Detector(settings.updated({"runtime": runtime.name})) as detector:
+                yield (
+                    "ok",
+                    f"runtime {runtime.name}",
+                    f"runs {detector.model.name} in {detector.precision}",
+                )
+        except InferenceError as error:
+            yield "absent", f"runtime {runtime.name}", str(error)
+
+
+def _choice(settings: Settings, *, build: bool) -> Iterator[Finding]:
+    from picking_perception.detection.detector import Detector
+
+    try:
+        with Detector(settings) as detector:
+            yield "ok", "will run", f"{detector.runtime_name}: {detector.runtime_reason}"
+            yield from (("warning", "GPU", warning) for warning in detector.warnings)
+            for size in detector.model.input_sizes if build else ():
+                detector.network_at(size).close()
+                yield "ok", "input {}x{}".format(*size), "built and checked"
+    except InferenceError as error:
+        yield "FAULT", "will run", str(error)

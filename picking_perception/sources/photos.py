@@ -1,0 +1,84 @@
+"""Photos, folders of photos and videos, as named images."""
+
+import os
+from collections import Counter
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+
+from picking_perception.arrays import Image
+from picking_perception.errors import InputError
+from picking_perception.files import files_below
+from picking_perception.sources.images import IMAGE_SUFFIXES, check_size, read_image
+
+VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v")
+
+
+@dataclass(frozen=True)
+class Medium:
+    path: Path
+    name: str
+    """Its path below the folder that was given, or just its file name. No two are the same."""
+
+    @property
+    def is_video(self) -> bool:
+        return self.path.suffix.lower() in VIDEO_SUFFIXES
+
+
+@dataclass(frozen=True)
+class Picture:
+    medium: Medium
+    image: Image
+    frame: int | None = None
+    frames_per_second: float = 0.0
+
+
+def find_media(paths: Sequence[Path], *, skip: Path | None = None) -> list[Medium]:
+    """In the order given, and by name within a folder. `skip` is a folder of earlier results."""
+    names: dict[Path, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist")
+        if not path.is_dir():
+            names.setdefault(path, Path(path.name))
+            continue
+        files = files_below(path, {skip.resolve()} if skip else None)
+        found = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES + VIDEO_SUFFIXES]
+        if not found:
+            raise InputError(
+                f"{path} holds no photo or video ({', '.join(IMAGE_SUFFIXES + VIDEO_SUFFIXES)})"
+            )
+        names |= {file: file.relative_to(path) for file in found}
+    if max(Counter(names.values()).values()) > 1:
+        whole = {path: Path(os.path.abspath(path)) for path in names}  # noqa: PTH100 (links stay)
+        root = os.path.commonpath([path.parent for path in whole.values()])
+        names = {path: whole[path].relative_to(root) for path in names}
+    return [Medium(path, name.as_posix()) for path, name in names.items()]
+
+
+def pictures(media: Sequence[Medium]) -> Generator[Picture | InputError, None, None]:
+    """A damaged file gives its error in its place, and costs nothing else."""
+    for medium in media:
+        try:
+            yield from (
+                _frames(medium) if medium.is_video else [Picture(medium, read_image(medium.path))]
+            )
+        except InputError as error:
+            yield error
+
+
+def _frames(medium: Medium) -> Iterator[Picture]:
+    video, count = cv2.VideoCapture(str(medium.path.absolute()), cv2.CAP_FFMPEG), 0
+    try:
+        rate, promised = video.get(cv2.CAP_PROP_FPS), video.get(cv2.CAP_PROP_FRAME_COUNT)
+        while (read := video.read())[0]:
+            check_size(read[1].shape[1], read[1].shape[0], medium.path)
+            yield Picture(medium, cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB), count, rate)
+            count += 1
+    finally:
+        video.release()
+    # Some containers only estimate their length.
+    if not count or count < 0.9 * promised - 2:
+        raise InputError(f"{medium.path} is damaged: only {count} of its frames can be read")
