@@ -69,7 +69,11 @@ class Outputs:
         self._folder = destinations.report
         self._lines = _open_whole(destinations.jsonl, stack)
         self._summary = _open_whole(destinations.summary, stack)
-        self._report = None
+        self._report = self._bag = None
+        if destinations.bag:
+            from picking_perception.replay.output_bag import output_bag
+
+            self._bag = stack.enter_context(output_bag(destinations.bag))
         if self._folder:
             from picking_perception.reporting.report import Report
 
@@ -81,6 +85,8 @@ class Outputs:
             if frame.warnings:
                 record["warnings"] = frame.warnings
             self._lines.write(json.dumps(record) + "\n")
+        if self._bag:
+            self._bag.add(frame, targets)
         if self._report:
             self._report.add(frame.index, frame, targets, timings)
 

@@ -84,7 +84,7 @@ class FrameAssembler:
                 self.dropped += 1
 
     def lose_color(self, cause: str) -> None:
-        """Counts a colour image that could not even be read, so that later ones keep their index."""
+        """Counts a colour image that could not be read, so that later ones keep their index."""
         with self._lock:
             self._lose(LostFrame(self.received, None, cause))
             self.received += 1

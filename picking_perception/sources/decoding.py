@@ -10,6 +10,7 @@ from picking_perception.arrays import Array, Image
 from picking_perception.errors import InputError
 from picking_perception.frame import Depth
 from picking_perception.sources.images import check_size, unpack_depth_image, unpack_image
+from picking_perception.sources.rvl import unpack_rvl
 
 Message: TypeAlias = Any
 
@@ -122,10 +123,9 @@ def _decompress_depth(message: Message) -> Depth:
     data = memoryview(message.data)
     if "compressedDepth" not in message.format:
         return Depth(unpack_depth_image(data), 0.001)
-    if message.format.endswith("rvl"):
-        raise InputError("compressedDepth in RVL is not understood: set its format to png")
     header = struct.Struct("<iff")
-    values = unpack_depth_image(data[header.size :])
+    unpack = unpack_rvl if message.format.endswith("rvl") else unpack_depth_image
+    values = unpack(data[header.size :])
     if encoding_of(message) != "32FC1":
         return Depth(values, 0.001)
     _, scale, offset = header.unpack_from(data)

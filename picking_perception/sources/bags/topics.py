@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from os.path import commonprefix
+from os.path import commonpath
 
 from picking_perception.errors import InputError
 from picking_perception.settings import Settings
@@ -76,7 +76,7 @@ def _depth_candidates(color: str, images: Mapping[str, Message]) -> list[str]:
     topics = [topic for topic in sorted(images) if _is_depth(topic, images[topic])]
     topics = _prefer(topics, lambda topic: "depth" in topic.lower())
     topics = _prefer(topics, lambda topic: frame_of(images[topic]) == frame_of(images[color]))
-    shared = {topic: len(commonprefix([topic.split("/"), color.split("/")])) for topic in topics}
+    shared = {topic: len(commonpath([f"/{topic}", f"/{color}"])) for topic in topics}
     topics = _prefer(topics, lambda topic: shared[topic] == max(shared.values()))
     return _prefer(topics, lambda topic: not is_compressed(topic))
 

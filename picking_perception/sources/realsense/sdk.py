@@ -73,9 +73,9 @@ class Feed:
 
     @contextmanager
     def streaming(self, receiver: Callable[[Any], None]) -> Iterator[None]:
-        """Runs both streams into a callback or an SDK frame queue. A D405 has one sensor for both."""
+        """Runs both streams into a callback or an SDK frame queue."""
         color, depth = self._color, self._depth
-        shares_sensor = color.profile in depth.sensor.get_stream_profiles()
+        shares_sensor = color.profile in depth.sensor.get_stream_profiles()  # As on the D405.
         groups = [[depth, color]] if shares_sensor else [[depth], [color]]
         with ExitStack() as running:
             for group in groups:
