@@ -1,0 +1,138 @@
+"""`picking-perception demo`: a simulated pass along a row, scored against its exact truth."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from decimal import Decimal
+from importlib.util import find_spec
+from itertools import chain
+from pathlib import Path
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from picking_perception.arrays import Image
+from picking_perception.cli.options import add_settings_options, settings_from
+from picking_perception.detection.detector import Detector
+from picking_perception.detection.model import load_model
+from picking_perception.errors import InputError, SettingsError
+from picking_perception.evaluation.spatial import error_statistics
+from picking_perception.frame import Depth, Frame
+from picking_perception.pipeline import Pipeline
+from picking_perception.reporting.annotate import annotate_targets
+from picking_perception.reporting.text import text_table
+from picking_perception.settings import Settings
+from picking_perception.simulation import WORLD_FRAME
+from picking_perception.simulation.demo import STEP, Answer, Comparison, drive
+from picking_perception.sources.images import write_image
+from picking_perception.targets import Status
+
+_MOST_FRAMES = 10_000
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_settings_options(parser)
+    parser.add_argument("--frames", type=int, default=30, help="Default: %(default)s.")
+    parser.add_argument("--seed", type=int, default=0, help="Each seed grows another row.")
+    parser.add_argument(
+        "--out", type=Path, default=Path("out"), metavar="DIR", help="For pictures. Default: out."
+    )
+    parser.add_argument("--no-ros", action="store_true", help="Call the pipeline, not the node.")
+
+
+def run(args: Namespace) -> None:
+    if not 1 <= args.frames <= _MOST_FRAMES or args.seed < 0:
+        raise InputError(f"--frames must be from 1 to {_MOST_FRAMES}, and --seed 0 or more")
+    settings = settings_from(args).updated({"target_frame": WORLD_FRAME})
+    if others := [name for name in settings.needed_frames if name != WORLD_FRAME]:
+        raise SettingsError(f"the demo has only the frame {WORLD_FRAME}, not {', '.join(others)}")
+    model = load_model(settings.model)
+    args.out.mkdir(parents=True, exist_ok=True)
+    with_ros = not args.no_ros and find_spec("rclpy") is not None
+    route = "the real ROS 2 node, over DDS on loopback" if with_ros else "the pipeline, without ROS"
+    print(f"The scene is simulated: {args.frames} frames, {100 * STEP:g} cm apart, along a row.")
+    print(f"They go through {route}; the model '{model.name}' detects.", flush=True)
+
+    views = drive(args.seed, args.frames)
+    first = next(views)
+    offers: list[Comparison] = []
+    with _node(settings, first.frame) if with_ros else _pipeline(settings) as answer_to:
+        for view in tqdm(chain([first], views), total=args.frames, leave=False, disable=None):
+            answer = answer_to(view.frame)
+            compared = [Comparison.of(sighting, view) for sighting in answer.sightings]
+            offers += [each for each in compared if each.sighting.status is Status.PICKABLE]
+
+    _print_targets(compared)
+    _print_score(offers)
+    pictures = {"demo.jpg": answer.picture}
+    if view.frame.depth is not None:
+        pictures["demo_depth.jpg"] = _depth_picture(view.frame.depth)
+    for name, picture in pictures.items():
+        write_image(args.out / name, picture)
+    print("Pictures of the last frame:", ", ".join(str(args.out / name) for name in pictures))
+
+
+@contextmanager
+def _node(settings: Settings, first: Frame) -> Iterator[Callable[[Frame], Answer]]:
+    try:
+        from picking_perception.ros.demo import SteppedNode
+        from picking_perception.ros.rig import Rig
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"ROS 2 is here without {error.name}: install the package's dependencies with rosdep, "
+            "or pass --no-ros"
+        ) from error
+    with Rig() as rig:
+        node = SteppedNode(rig, settings, pictures=True)
+        node.warm_up(first)
+        yield node.answer
+
+
+@contextmanager
+def _pipeline(settings: Settings) -> Iterator[Callable[[Frame], Answer]]:
+    with closing(Detector(settings)) as detector:
+        pipeline = Pipeline(settings, detector.model.crop, detector.detect)
+
+        def answer_to(frame: Frame) -> Answer:
+            targets = pipeline.process(frame)
+            return Answer.from_targets(targets, annotate_targets(frame, targets))
+
+        yield answer_to
+
+
+def _print_targets(compared: list[Comparison]) -> None:
+    print(f"\nThe last frame's fruit, best first, in the frame {WORLD_FRAME}:\n")
+    header = "id", "status", "x (m)", "y (m)", "z (m)", "error (mm)", "diameter (mm)", "true (mm)"
+    rows = [
+        (
+            each.sighting.id,
+            each.sighting.status.value,
+            *each.sighting.center,
+            Decimal(f"{1000 * np.linalg.norm(each.offset):.1f}"),
+            round(1000 * each.sighting.diameter),
+            round(1000 * each.true_diameter),
+        )
+        for each in compared
+    ]
+    print(text_table(header, rows))
+
+
+def _print_score(offers: list[Comparison]) -> None:
+    if not offers:
+        print("\nNo fruit was pickable in any frame.")
+        return
+    errors = error_statistics(np.array([each.offset for each in offers]))
+    print(
+        f"\nOver all frames there were {errors.count} pickable targets. Against the simulated "
+        f"truth, their\nmedian error is {1000 * errors.median:.1f} mm, and "
+        f"{errors.within_tolerance:.1%} are within 10 mm."
+    )
+
+
+def _depth_picture(depth: Depth) -> Image:
+    """Blue is near, red is 1.5 m or more, and black is a hole."""
+    shades = cv2.convertScaleAbs(depth.values, alpha=255 / 1.5 * depth.metres_per_unit)
+    picture = cv2.cvtColor(cv2.applyColorMap(shades, cv2.COLORMAP_TURBO), cv2.COLOR_BGR2RGB)
+    picture[depth.values == 0] = 0
+    return picture
