@@ -76,7 +76,7 @@ class Detector:
             if settings.runtime not in ("auto", runtime.name):
                 continue
             if settings.runtime == "auto" and runtime.on_gpu and not gpu_is_present():
-                failures["there is no NVIDIA GPU"] = ["tensorrt", "cuda"]
+                failures.setdefault("there is no NVIDIA GPU", []).append(runtime.name)
                 continue
             usual = runtime.precisions(has_int8=self.model.int8_file is not None)
             for precision in usual if settings.precision == "auto" else (settings.precision,):

@@ -37,7 +37,14 @@ class Network:
     ) -> None:
         self.size, self.runtime, self.precision = size, runtime, precision
         self._model = model
-        job = Job(prepared_graph(model, size, precision), size, precision, threads, on_progress)
+        job = Job(
+            prepared_graph(model, size, precision),
+            model.folder,
+            size,
+            precision,
+            threads,
+            on_progress,
+        )
         try:
             self._session = runtime.open(job)
         except Exception as error:  # Each library has exception classes of its own.

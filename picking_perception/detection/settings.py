@@ -11,7 +11,7 @@ class DetectionSettings(SettingsGroup):
     runtime: str = setting(
         "auto",
         "What runs the model. `auto` takes the fastest that works.",
-        choices=("auto", "tensorrt", "cuda", "openvino", "cpu"),
+        choices=("auto", "tensorrt", "torch", "cuda", "openvino", "cpu"),
     )
     precision: str = setting(
         "auto",

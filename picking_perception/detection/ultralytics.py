@@ -26,7 +26,8 @@ _THRESHOLD, _OVERLAP = 0.25, 0.7
 _MASK_GRID = 48
 _EXPECTED = (
     "expected an Ultralytics detection or segmentation export: one float input (1, 3, H, W), "
-    "class names in its metadata, and an output (1, 4 + classes, N), (1, N, 5 + classes) or (1, N, 6)"
+    "class names in its metadata, and an output (1, 4 + classes, N), "
+    "(1, N, 5 + classes) or (1, N, 6)"
 )
 
 Layout = Literal["columns", "rows_with_objectness", "final"]

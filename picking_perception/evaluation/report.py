@@ -48,7 +48,7 @@ def scores_as_text(scores: dict[str, Any]) -> str:
     confusion = [[name, *row] for name, row in zip(names, scores["confusion"]["rows"], strict=True)]
     return "\n\n".join(
         [
-            f"{scores['images']} images; counts are at IoU 0.5 and a score of {scores['threshold']:g}",
+            f"{scores['images']} images; counted at IoU 0.5 and score {scores['threshold']:g}",
             text_table(["", *kinds], coco),
             text_table(["", *scores["all"]], [[name, *part.values()] for name, part in parts]),
             text_table(["labelled \\ detected", *names], confusion),

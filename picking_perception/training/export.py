@@ -4,7 +4,7 @@ import io
 import logging
 import tempfile
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,6 @@ import onnx
 import torch
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime import quantization
-from torch import Tensor, nn
 
 from picking_perception.arrays import Array, Image
 from picking_perception.detection import graph
@@ -21,10 +20,9 @@ from picking_perception.detection.decode import OUTPUTS, decode_candidates
 from picking_perception.detection.reference import Reference
 from picking_perception.detection.resize import Resize, Size
 from picking_perception.files import whole_file
-from picking_perception.training.network import STRIDES
+from picking_perception.training.stored import Shortlist
 
 _OPSET = 17
-_CANDIDATES = 2000
 
 
 def input_sizes(longest: int) -> tuple[Size, ...]:
@@ -39,28 +37,12 @@ def input_sizes(longest: int) -> tuple[Size, ...]:
     return tuple(dict.fromkeys(sizes))
 
 
-class Shortlist(nn.Module):
-    """The network with the model contract's outputs: a fixed number of its best candidates."""
-
-    def __init__(self, network: nn.Module, sizes: Sequence[Size]) -> None:
-        super().__init__()
-        self.network = network
-        least_area = min(width * height for width, height in sizes)
-        self.count = min(_CANDIDATES, sum(least_area // stride**2 for stride in STRIDES))
-        self.eval()
-
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        logits, boxes, _ = self.network(image)
-        best, classes = logits.max(dim=2)
-        scores, cells = best.sigmoid().topk(self.count, dim=1)
-        return boxes[:, cells[0]], scores, classes[:, cells[0]].int()
-
-    @torch.no_grad()
-    def reference(self, image: Image, size: Size) -> Reference:
-        """What torch itself finds, which the ONNX file is then held to in every runtime."""
-        outputs = self(torch.from_numpy(network_input(image, size)))
-        named = {name: output.numpy() for name, output in zip(OUTPUTS, outputs, strict=True)}
-        return Reference.of(image, size, decode_candidates(named, size, 1e-4))
+@torch.no_grad()
+def torch_reference(shortlist: Shortlist, image: Image, size: Size) -> Reference:
+    """What torch itself finds, which the ONNX file is then held to in every runtime."""
+    outputs = shortlist(torch.from_numpy(network_input(image, size)))
+    named = {name: output.numpy() for name, output in zip(OUTPUTS, outputs, strict=True)}
+    return Reference.of(image, size, decode_candidates(named, size, 1e-4))
 
 
 def network_input(image: Image, size: Size) -> Array:

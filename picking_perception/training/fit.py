@@ -75,7 +75,13 @@ class Fit:
         ) as bar:
             while used < 1:
                 warmth = min((len(self.losses) + 1) / _WARM_UP_STEPS, 1)
-                self._step(next(stream), _LEARNING_RATE * warmth * min(1.4 * (1 - used) + 0.01, 1))
+                try:
+                    self._step(
+                        next(stream), _LEARNING_RATE * warmth * min(1.4 * (1 - used) + 0.01, 1)
+                    )
+                except KeyboardInterrupt:
+                    self._save()
+                    raise
                 self.seconds = time.monotonic() - started
                 used = budget.used(self.seconds, len(self.losses))
                 recent = self.losses[-50:]

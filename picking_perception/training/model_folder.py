@@ -6,14 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from safetensors.torch import save
 from torch import nn
 
 from picking_perception.arrays import Image
 from picking_perception.datasets.labelled import DataSet, LabelledImage
 from picking_perception.detection.card import ModelCard, write_card
 from picking_perception.detection.detector import Detector
-from picking_perception.detection.model import INT8_FILE, ONNX_FILE, WEIGHTS_FILE
+from picking_perception.detection.model import INT8_FILE, ONNX_FILE
 from picking_perception.detection.reference import IMAGE_FILE, write_references
 from picking_perception.detection.resize import choose_input_size
 from picking_perception.detection.settings import DetectionSettings
@@ -21,6 +20,7 @@ from picking_perception.errors import InferenceError
 from picking_perception.evaluation.detection import LOWEST_SCORE, Evaluation, evaluate
 from picking_perception.sources.images import read_image, write_image
 from picking_perception.training import export
+from picking_perception.training.stored import Shortlist, store_weights
 
 _CALIBRATION_IMAGES = 64
 _MOST_INT8_LOSS = 0.01
@@ -32,14 +32,13 @@ def write_model_folder(
 ) -> tuple[ModelCard, Evaluation]:
     """Returns the card with its threshold and scores filled in, and the validation behind them."""
     sizes = card.input_sizes
-    state = network.state_dict()
-    halved = {k: v.half() if v.ndim == 4 else v for k, v in state.items()}
-    (folder / WEIGHTS_FILE).write_bytes(save({k: v.contiguous() for k, v in halved.items()}))
-
-    shortlist = export.Shortlist(network, sizes)
+    store_weights(network, folder)
+    shortlist = Shortlist(network, sizes)
     write_image(folder / IMAGE_FILE, reference_image)
     stored_image = read_image(folder / IMAGE_FILE)
-    write_references(folder, [shortlist.reference(stored_image, size) for size in sizes])
+    write_references(
+        folder, [export.torch_reference(shortlist, stored_image, size) for size in sizes]
+    )
     plain = export.to_onnx(shortlist, sizes[0])
     export.write_graph(export.with_small_weights(plain), sizes[0], folder / ONNX_FILE)
     write_card(card, folder)

@@ -1,5 +1,6 @@
 """The default detector: one stage, anchor-free, three scales, on any timm backbone."""
 
+import logging
 import math
 from typing import Any, NamedTuple
 
@@ -13,6 +14,9 @@ from picking_perception.errors import InputError
 STRIDES = (8, 16, 32)
 _WIDTHS = (64, 96, 128)
 _PRIOR_SCORE = 0.01
+
+# timm warns that the classifier's weights go unused, which is what a backbone is.
+logging.getLogger("timm").setLevel(logging.ERROR)
 
 
 class Predictions(NamedTuple):

@@ -6,8 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 
 from picking_perception.crop import Crop
 from picking_perception.datasets.labelled import DataSet
@@ -15,10 +13,11 @@ from picking_perception.datasets.load import load_data_set
 from picking_perception.datasets.split import with_validation
 from picking_perception.detection.card import CARD_FILE, ModelCard, read_card
 from picking_perception.detection.meanings import guessed_classes
-from picking_perception.detection.model import INT8_FILE, WEIGHTS_FILE, model_path
+from picking_perception.detection.model import INT8_FILE, model_path
 from picking_perception.detection.resize import Resize
-from picking_perception.errors import InputError, ModelError
+from picking_perception.errors import InputError
 from picking_perception.evaluation.plots import plot_losses, plot_precision_recall
+from picking_perception.files import files_below
 from picking_perception.sources.images import read_image
 from picking_perception.training.batches import Batches
 from picking_perception.training.export import input_sizes, network_input
@@ -26,6 +25,7 @@ from picking_perception.training.fit import Budget, Fit, loader_workers
 from picking_perception.training.model_folder import write_model_folder
 from picking_perception.training.network import FastDetector
 from picking_perception.training.options import DEFAULT_BACKBONE, TrainingOptions
+from picking_perception.training.stored import stored_network
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 
@@ -33,7 +33,7 @@ CHECKPOINT_FILE = "checkpoint.safetensors"
 def train(options: TrainingOptions) -> ModelCard:
     """Resumes, if `options.out` holds the checkpoint of an earlier run."""
     out = options.out
-    if out.exists() and any(out.iterdir()) and not (out / CHECKPOINT_FILE).exists():
+    if out.exists() and any(files_below(out)) and not (out / CHECKPOINT_FILE).exists():
         raise InputError(f"{out} already holds other files: choose a new folder for --out")
     parent = read_card(model_path(options.start_from)) if options.start_from else None
     data = with_validation(load_data_set(options.data), options.seed)
@@ -43,10 +43,11 @@ def train(options: TrainingOptions) -> ModelCard:
     backbone = card.training["backbone"]
 
     torch.manual_seed(options.seed)
-    pretrained = options.pretrained and not parent and not (out / CHECKPOINT_FILE).exists()
-    network = FastDetector(backbone, len(data.classes), pretrained=pretrained)
     if parent:
-        _inherit(network, model_path(options.start_from), parent.crop.labels, data.classes)
+        network = stored_network(model_path(options.start_from), data.classes)
+    else:
+        download = options.pretrained and not (out / CHECKPOINT_FILE).exists()
+        network = FastDetector(backbone, len(data.classes), pretrained=download)
     if options.pretrained:
         network.freeze_slow_layers()
     identity = f"{backbone}, {list(data.classes)}, size {options.size}, seed {options.seed}"
@@ -105,19 +106,3 @@ def _first_card(options: TrainingOptions, data: DataSet, parent: ModelCard | Non
         input_sizes=input_sizes(options.size),
         training=training,
     )
-
-
-def _inherit(
-    network: FastDetector, folder: Path, old: tuple[str, ...], new: tuple[str, ...]
-) -> None:
-    """A class that the parent lacks starts as the mean of its classes: some kind of fruit."""
-    try:
-        state = load_file(folder / WEIGHTS_FILE)
-        for name, rows in state.items():
-            if name.startswith("classify."):
-                state[name] = torch.stack(
-                    [rows[old.index(n)] if n in old else rows.mean(0) for n in new]
-                )
-        network.load_state_dict(state)
-    except (OSError, SafetensorError, RuntimeError) as error:
-        raise ModelError(f"cannot start from {folder / WEIGHTS_FILE}: {error}") from error

@@ -47,6 +47,7 @@ RUNTIMES = (
         True,
         "install TensorRT and cuda-bindings (docs/install.md)",
     ),
+    Runtime("torch", "torch_cuda.TorchSession", True, "install the [train] extra"),
     Runtime("cuda", "onnx_runtime.CudaSession", True, "pip install onnxruntime-gpu"),
     Runtime("openvino", "open_vino.OpenVinoSession", False, "pip install openvino"),
     Runtime("cpu", "onnx_runtime.CpuSession", False, "pip install onnxruntime"),

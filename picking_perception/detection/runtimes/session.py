@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -14,6 +15,8 @@ class Job:
     """A graph to be made ready."""
 
     graph: bytes
+    folder: Path | None
+    """The model's folder, for a runtime that reads weights instead of the graph."""
     size: Size
     precision: str
     threads: int
