@@ -60,7 +60,7 @@ setup(
             "pycocotools",
             "safetensors",
             "timm",
-            "torch",
+            "torch>=2.13",
             "torchvision",
         ],
     },
