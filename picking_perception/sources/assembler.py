@@ -180,8 +180,9 @@ class FrameAssembler:
                     "check camera_info_topic"
                 )
             depth = self._depths.nearest(waiting.stamp_ns, final=final)
-            if frame_of(depth) not in (frame_id, ""):
-                color_from_depth = self._extrinsics(frame_id, frame_of(depth), waiting.stamp_ns)
+            depth_frame = frame_of(depth) or frame_of(self._depth_info or info) or frame_id
+            if depth_frame != frame_id:
+                color_from_depth = self._extrinsics(frame_id, depth_frame, waiting.stamp_ns)
             for name in settings.needed_frames:
                 poses[name] = self._transforms.lookup(name, frame_id, waiting.stamp_ns)
         return Capture(
@@ -198,10 +199,11 @@ class FrameAssembler:
 
     def _extrinsics(self, color_frame: str, depth_frame: str, stamp_ns: int) -> Pose:
         unaligned = f"depth is not aligned to colour (it is in {depth_frame}, not {color_frame})"
-        if self._depth_info is None:
+        if self._depth_info is None or frame_of(self._depth_info) == color_frame:
             raise PendingError(
-                f"{unaligned} and no camera_info has come on {self._settings.depth_info_topic}: "
-                "use aligned depth, or set depth_camera_info_topic"
+                f"{unaligned} and no camera_info of its own has come on "
+                f"{self._settings.depth_info_topic}: use aligned depth, "
+                "or set depth_camera_info_topic"
             )
         try:
             return self._transforms.lookup(color_frame, depth_frame, stamp_ns)

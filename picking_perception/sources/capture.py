@@ -56,13 +56,13 @@ class Capture:
         # A driver may publish the raw sensor's calibration beside depth that it has aligned.
         if pose is None and (not self.depth_info or frame_of(self.depth_info) != self.frame_id):
             return stretched(depth, camera)
-        own = camera_from_info(self.depth_info, rectified=is_rectified(settings.depth_topic))
+        rectified = is_rectified(settings.depth_topic)
+        own = camera_from_info(self.depth_info, rectified=rectified)
         own = fitted(own, depth.values.shape[1], depth.values.shape[0], "the depth image")
         pose = np.eye(4) if pose is None else pose
-        same_view = own.resized(camera.width, camera.height)
-        if (
+        is_aligned = (
             np.abs(pose - np.eye(4)).max() < 1e-6
-            and np.abs(same_view.matrix - camera.matrix).max() < 0.5
-        ):
-            return stretched(depth, camera)
-        return RegisteredDepth(depth, own, camera, pose)
+            and np.abs(own.resized(camera.width, camera.height).matrix - camera.matrix).max() < 1
+            and (own.lens is camera.lens or rectified == is_rectified(settings.color_topic))
+        )
+        return stretched(depth, camera) if is_aligned else RegisteredDepth(depth, own, camera, pose)

@@ -13,7 +13,8 @@ from picking_perception.sources.calibration import same_shape
 
 _BLOCK = 8
 """The side of the squares of depth pixels that are registered together, and of colour cells."""
-_MAX_FOOTPRINT = 32
+_BORDER = 32
+"""Colour pixels. A depth pixel that would cover more across is left out."""
 _NEAREST = 0.01
 """Metres. Nothing nearer to the colour camera's plane is projected."""
 _NOTHING = np.finfo(np.float32).max
@@ -54,7 +55,9 @@ class RegisteredDepth(Depth):
         self._rays, self._block_rays = _corner_rays(
             depth_camera, tuple(color_from_depth[:3, :3].round(9).flat)
         )
-        self._nearest = np.full((camera.height, camera.width), _NOTHING, np.float32)
+        # The border takes what sticks out of the image, so that no footprint needs clipping.
+        shape = (camera.height + 2 * _BORDER, camera.width + 2 * _BORDER)
+        self._nearest = np.full(shape, _NOTHING, np.float32)
         self._distances = _in_blocks(sensed)
         self._pending, self._reach = self._reach_of_blocks()
 
@@ -65,19 +68,20 @@ class RegisteredDepth(Depth):
     @cached_property
     def values(self) -> Array:
         self._register(np.ones(len(self._pending), bool))
-        return _zero_where_empty(self._nearest)
+        return _zero_where_empty(self._nearest[_BORDER:-_BORDER, _BORDER:-_BORDER])
 
     def at(self, indices: Ints) -> Array:
-        height, width = self._nearest.shape
+        height, width = self._camera.height, self._camera.width
         rows = indices // width
+        columns = indices - rows * width
         asked = np.zeros((height // _BLOCK + 1, width // _BLOCK + 1), np.uint8)
-        asked[rows // _BLOCK, (indices - rows * width) // _BLOCK] = 1
+        asked[rows // _BLOCK, columns // _BLOCK] = 1
         sums = cv2.integral(asked)
         left, top, right, bottom = self._reach
         self._register(
             sums[bottom, right] + sums[top, left] > sums[top, right] + sums[bottom, left]
         )
-        return _zero_where_empty(self._nearest.reshape(-1).take(indices))
+        return _zero_where_empty(self._nearest[_BORDER:, _BORDER:][rows, columns])
 
     def _project(self, rays: Floats, distances: Floats) -> tuple[Floats, Floats, Floats]:
         """Columns, rows and distances in the colour camera."""
@@ -106,7 +110,7 @@ class RegisteredDepth(Depth):
             self._register_blocks(blocks[start : start + _BATCH])
 
     def _register_blocks(self, blocks: Ints) -> None:
-        height, width = self._nearest.shape
+        height, width = self._camera.height, self._camera.width
         distances = self._distances.take(blocks, axis=1)
         first, last = (self._project(rays, distances) for rays in self._rays.take(blocks, axis=-1))
         left, top, right, bottom = (np.floor(edge + 0.5) for edge in (*first[:2], *last[:2]))
@@ -114,11 +118,11 @@ class RegisteredDepth(Depth):
         left, right = np.minimum(left, right), np.maximum(left, right)
         top, bottom = np.minimum(top, bottom), np.maximum(top, bottom)
         ahead = (first[2] + last[2]) / 2
-        keep = (distances > 0) & (ahead > _NEAREST) & (left >= 0) & (top >= 0)
-        keep &= (right < width) & (bottom < height)
-        keep &= np.maximum(right - left, bottom - top) < _MAX_FOOTPRINT
+        keep = (distances > 0) & (ahead > _NEAREST) & (right >= 0) & (bottom >= 0)
+        keep &= (left < width) & (top < height)
+        keep &= np.maximum(right - left, bottom - top) < _BORDER
         if keep.any():
-            edges = (edge[keep].astype(np.int32) for edge in (left, top, right, bottom))
+            edges = (edge[keep].astype(np.int32) + _BORDER for edge in (left, top, right, bottom))
             _cover(self._nearest, ahead[keep], *edges)
 
 

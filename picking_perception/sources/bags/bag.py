@@ -78,7 +78,7 @@ class Bag:
 
     def _survey(self, storage: Storage) -> None:
         self.types.update(storage.types)
-        for topic, kind in storage.types.items():
+        for topic, kind in list(storage.types.items()):
             if kind in _SAMPLES and not (kind in TF_TYPES and not is_static(topic)):
                 known = self.first.setdefault(topic, [])
                 parsed = (_parse(record, storage) for record in storage.records([topic]))

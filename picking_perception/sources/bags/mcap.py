@@ -53,7 +53,7 @@ class McapStorage:
         except _DAMAGE:
             warn(f"{path.name} was cut off or not closed: it is read as far as it is whole")
             self._blocks.clear()
-        if not (self._blocks and self._topics):
+        if not (self._blocks and self._topics and self._schemas):
             self._scan()
         self._blocks.sort(key=lambda block: (block.first_ns, block.offset))
 
@@ -116,7 +116,8 @@ class McapStorage:
                     first_ns, _, _ = _CHUNK_HEAD.unpack(self._read(offset, _CHUNK_HEAD.size))
                     channels = frozenset(channel for channel, _ in self._indexed(offset + length))
                     self._blocks.append(_Block(first_ns, offset, length, channels))
-                    if not channels or not channels.issubset(self._topics):
+                    known = {key for key, topic in self._topics.items() if self.types[topic]}
+                    if not (channels and channels <= known):
                         self._messages(self._blocks[-1])
                 elif opcode in (_SCHEMA, _CHANNEL):
                     self._learn(opcode, self._read(offset, length))

@@ -1,5 +1,6 @@
 """ROS 1 bag files."""
 
+import struct
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -9,6 +10,17 @@ from picking_perception.errors import InputError
 from picking_perception.sources.bags.storage import Record, Warn
 
 MAGIC = b"#ROSBAG"
+# The library lets its decompressors' errors and its own assertions through.
+_DAMAGE = (
+    ReaderError,
+    OSError,
+    RuntimeError,
+    ValueError,
+    EOFError,
+    LookupError,
+    AssertionError,
+    struct.error,
+)
 
 
 class Ros1Storage:
@@ -17,7 +29,7 @@ class Ros1Storage:
         self._reader = Reader(path)
         try:
             self._reader.open()
-        except ReaderError as error:
+        except _DAMAGE as error:
             raise InputError(
                 f"{path.name} cannot be read ({error}): if it was cut off, run `rosbag reindex`"
             ) from None
@@ -31,5 +43,5 @@ class Ros1Storage:
         try:
             for link, log_ns, data in self._reader.messages(wanted) if wanted else ():
                 yield Record(log_ns, link.topic, data)
-        except (ReaderError, OSError, RuntimeError, ValueError, EOFError) as error:
+        except _DAMAGE as error:
             self._warn(f"{self._name} is damaged ({error}): it is read as far as it is whole")

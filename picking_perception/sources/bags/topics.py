@@ -8,7 +8,7 @@ from picking_perception.errors import InputError
 from picking_perception.settings import Settings
 from picking_perception.sources.bags.storage import Warn
 from picking_perception.sources.calibration import is_rectified
-from picking_perception.sources.decoding import DEPTH_ENCODINGS, Message, encoding_of, frame_of
+from picking_perception.sources.decoding import COLOR_ENCODINGS, Message, encoding_of, frame_of
 from picking_perception.sources.settings import SourceSettings, info_topic_of, is_compressed
 
 
@@ -78,7 +78,9 @@ def _depth_candidates(color: str, images: Mapping[str, Message]) -> list[str]:
     topics = _prefer(topics, lambda topic: frame_of(images[topic]) == frame_of(images[color]))
     shared = {topic: len(commonpath([f"/{topic}", f"/{color}"])) for topic in topics}
     topics = _prefer(topics, lambda topic: shared[topic] == max(shared.values()))
-    return _prefer(topics, lambda topic: not is_compressed(topic))
+    topics = _prefer(topics, lambda topic: topic == SourceSettings.depth_topic)
+    topics = _prefer(topics, lambda topic: not is_compressed(topic))
+    return _prefer(topics, lambda topic: topic.endswith("compressedDepth"))
 
 
 def _info_candidates(
@@ -92,10 +94,12 @@ def _info_candidates(
 
 
 def _is_depth(topic: str, image: Message) -> bool:
+    """By the encoding, or by the name where the encoding leaves it open."""
     encoding = encoding_of(image)
-    if encoding == "mono16" or encoding == "png":
-        return "depth" in topic.lower()
-    return encoding in DEPTH_ENCODINGS or topic.endswith("compressedDepth")
+    if encoding in ("16UC1", "32FC1") or topic.endswith("compressedDepth"):
+        return True
+    is_open = encoding == "mono16" or encoding not in COLOR_ENCODINGS
+    return is_open and "depth" in topic.lower() and not {"color", "rgb"} & {*topic.split("/")}
 
 
 def _prefer(topics: list[str], is_better: Callable[[str], bool]) -> list[str]:

@@ -88,13 +88,13 @@ class RealSenseCamera:
             raise InputError("no RealSense is plugged in: check its USB 3 cable and udev rules")
         raise InputError(
             f"realsense_serial is {self._serial or 'empty'}, and the cameras plugged in are "
-            f"{', '.join(devices)}: set it to one of them"
+            f"{', '.join(sorted(devices))}: set it to one of them"
         )
 
-    def _choose(self, device: Any, kind: str, pixel_format: str) -> Stream:
+    def _choose(self, streams: list[Stream], kind: str, pixel_format: str) -> Stream:
         offered = {
             (stream.profile.width(), stream.profile.height(), stream.profile.fps()): stream
-            for stream in video_streams(device, kind)
+            for stream in streams
             if stream.profile.format().name == pixel_format
         }
         if self._profile in offered:
@@ -110,7 +110,8 @@ class RealSenseCamera:
         )
 
     def _stream(self, device: Any) -> None:
-        color, depth = self._choose(device, "color", "rgb8"), self._choose(device, "depth", "z16")
+        colors, depths = video_streams(device)
+        color, depth = self._choose(colors, "color", "rgb8"), self._choose(depths, "depth", "z16")
         feed = Feed(color, depth, self._assembler, self._frame_id)
         frames, clock = self._sdk.frame_queue(4), _HostClock()
         heard = dict.fromkeys(("color", "depth"), time.monotonic())

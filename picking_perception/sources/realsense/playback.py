@@ -21,7 +21,7 @@ def played_frames(path: Path, settings: Settings, warn: Warn) -> Iterator[Frame 
     try:
         context = usb_context()
         device = context.load_device(str(path))
-        colors, depths = video_streams(device, "color"), video_streams(device, "depth")
+        colors, depths = video_streams(device)
         if not (colors and depths):
             raise InputError(f"{path} has no {'depth' if colors else 'colour'} stream: record both")
         # At low rates the sensors run further apart than the default allows, but by under a frame.

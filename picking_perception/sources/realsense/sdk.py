@@ -38,14 +38,19 @@ class Stream:
     profile: Any
 
 
-def video_streams(device: Any, kind: str) -> list[Stream]:
-    """All ways in which the device offers `color` or `depth`."""
-    return [
+def video_streams(device: Any) -> tuple[list[Stream], list[Stream]]:
+    """All ways in which the device offers colour, and depth."""
+    streams = [
         Stream(sensor, profile.as_video_stream_profile())
         for sensor in device.query_sensors()
         for profile in sensor.get_stream_profiles()
-        if profile.stream_type().name == kind and profile.is_video_stream_profile()
+        if profile.is_video_stream_profile()
     ]
+    colors, depths = (
+        [stream for stream in streams if stream.profile.stream_type().name == kind]
+        for kind in ("color", "depth")
+    )
+    return colors, depths
 
 
 class Feed:
@@ -75,7 +80,7 @@ class Feed:
     def streaming(self, receiver: Callable[[Any], None]) -> Iterator[None]:
         """Runs both streams into a callback or an SDK frame queue."""
         color, depth = self._color, self._depth
-        shares_sensor = color.profile in depth.sensor.get_stream_profiles()  # As on the D405.
+        shares_sensor = color.sensor is depth.sensor  # As on the D405.
         groups = [[depth, color]] if shares_sensor else [[depth], [color]]
         with ExitStack() as running:
             for group in groups:

@@ -1,0 +1,234 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from rosbags.highlevel import AnyReader
+
+from picking_perception.cli.main import main
+from picking_perception.detections import box_iou
+from picking_perception.pipeline import Pipeline
+
+from .making import COLOR, DEPTH, INFO, write_bag
+
+
+@pytest.fixture
+def bag(scene, tmp_path):
+    return write_bag(tmp_path / "bag", scene.records())
+
+
+@pytest.fixture
+def folder(scene, tmp_path):
+    return scene.write_folder(tmp_path / "folder")
+
+
+def located(line):
+    return sorted(target["center"] for target in line["targets"] if target["center"])
+
+
+def test_targets_lie_on_the_simulated_fruit(scene, bag, replay):
+    lines, summary = replay(bag, "--target-frame", "odom")
+    assert [(line["frame"], line["stamp_ns"]) for line in lines] == list(enumerate(scene.stamps))
+    assert {line["frame_id"] for line in lines} == {"odom"}
+    errors = np.linalg.norm(
+        np.array(located(lines[-1]))[:, None] - scene.orchard.fruit.centers, axis=2
+    )
+    assert np.median(errors.min(axis=1)) < 0.01
+    assert (summary["frames"], summary["lost_frames"]) == (scene.FRAMES, 0)
+    assert abs(summary["fruit_count"] - len(errors)) <= 2
+
+
+def test_a_folder_gives_the_bags_targets(bag, folder, replay):
+    stills, frames = replay(folder)[0], replay(bag, "--no-tracking")[0]
+    assert {line["stamp"] for line in stills} == {None}
+    for still, frame in zip(stills, frames, strict=True):
+        np.testing.assert_allclose(located(still), located(frame), atol=0.001)
+
+
+def test_stamps_make_a_folder_a_sequence(scene, folder, replay):
+    rows = [f" {index + 7}\t1700000000.{index}00000001 " for index in range(scene.FRAMES)]
+    (folder / "stamps.txt").write_bytes("\r\n".join(["# s", "", *rows]).encode("utf-8-sig"))
+    assert [line["stamp_ns"] - 1 for line in replay(folder)[0]] == scene.stamps
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("7 1,5", "line 1"), ("7 1\n7 2", "line 2"), ("7 1", "image '8'"), ("7 2\n8 1", "not later")],
+)
+def test_bad_stamps_are_refused(text, words, folder, refusal):
+    (folder / "stamps.txt").write_text(text)
+    assert words in refusal(folder)
+
+
+def test_a_bad_file_costs_its_frame_alone(folder, replay, caplog):
+    (folder / "color" / "8.png").write_bytes((folder / "color" / "8.png").read_bytes()[:900])
+    (folder / "depth" / "10.png").unlink()
+    (folder / "color" / "._7.png").write_bytes(b"")
+    lines, summary = replay(folder)
+    assert [line["frame"] for line in lines] == [0, 2, 4, 5]
+    assert summary["lost_frames"] == 2
+    assert "frame 1 is lost" in caplog.text
+    assert "8.png is damaged" in caplog.text
+
+
+def test_a_bad_message_costs_its_frame_alone(scene, bag, replay, tmp_path):
+    records = scene.records()
+    records[2] = (*records[2][:2], b"\0\1\0\0 cut")
+    records[11] = (*records[11][:2], replace(records[11][2], step=3))
+    lines, summary = replay(write_bag(tmp_path / "damaged", records), "--no-tracking")
+    plain = replay(bag, "--no-tracking")[0]
+    assert list(map(located, lines)) == [located(plain[index]) for index in (1, 3, 4, 5)]
+    assert [fault["first_frame"] for fault in summary["faults"]] == [0, 2]
+
+
+def test_depth_at_half_the_rate_gives_every_other_frame(scene, replay, tmp_path):
+    records = [record for place, record in enumerate(scene.records()) if place % 8 != 7]
+    lines, summary = replay(write_bag(tmp_path / "bag", records))
+    assert [line["frame"] for line in lines] == [0, 2, 4]
+    assert summary["lost_frames"] == 3
+
+
+def test_a_looping_bag_starts_afresh_and_counts_each_fruit_once(scene, bag, replay, tmp_path):
+    twice = [(ns + lap * 10**9, *rest) for lap in (0, 1) for ns, *rest in scene.records()]
+    boxes = json.loads(scene.boxes.read_text())
+    boxes += [{**box, "image_id": box["image_id"] + scene.FRAMES} for box in boxes]
+    (tmp_path / "twice.json").write_text(json.dumps(boxes))
+    options = "--target-frame", "odom", "--detections", tmp_path / "twice.json"
+    lines, summary = replay(write_bag(tmp_path / "loop", twice), *options)
+    assert list(map(located, lines[: scene.FRAMES])) == list(map(located, lines[scene.FRAMES :]))
+    assert summary["fruit_count"] == replay(bag, "--target-frame", "odom")[1]["fruit_count"]
+    assert "time jumped" in summary["faults"][0]["message"]
+
+
+def without(topic):
+    return lambda records: [record for record in records if record[1] != topic]
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "words"),
+    [
+        (without(COLOR), (), "no colour images"),
+        (without(DEPTH), (), "no depth images"),
+        (without(INFO), (), "no camera_info"),
+        (without("/tf"), ("--target-frame", "odom"), "nothing has come on /tf"),
+        (list, ("--target-frame", "map"), "camera_color_optical_frame, odom"),
+    ],
+)
+def test_an_unusable_bag_is_refused_and_leaves_no_output(
+    change, options, words, scene, refusal, tmp_path
+):
+    bag, out = write_bag(tmp_path / "bag", change(scene.records())), tmp_path / "out"
+    outputs = "--jsonl", out / "a", "--summary", out / "b", "--output-bag", out / "c"
+    assert words in refusal(bag, *options, *outputs)
+    assert not list(out.glob("*"))
+
+
+def test_with_no_depth_topic_the_boxes_are_still_given(scene, replay, tmp_path):
+    bag = write_bag(tmp_path / "bag", [record for record in scene.records() if record[1] == COLOR])
+    lines, _ = replay(bag, "--set", "depth_topic=")
+    assert {target["status"] for line in lines for target in line["targets"]} == {"no_depth"}
+
+
+def test_what_is_no_recording_is_refused(folder, refusal, tmp_path):
+    assert "does not exist" in refusal(tmp_path / "nothing")
+    assert "no MCAP" in refusal(folder / "camera_info.yaml")
+    assert "no recording" in refusal(folder / "depth")
+    assert "no transforms" in refusal(folder, "--target-frame", "odom")
+    (folder / "camera_info.yaml").unlink()
+    assert "lacks camera_info.yaml" in refusal(folder)
+
+
+def test_no_output_replaces_an_input(scene, bag, folder, refusal, tmp_path):
+    (file,), link = bag.glob("*.mcap"), tmp_path / "link.jsonl"
+    link.symlink_to(file)
+    before = file.read_bytes()
+    for recording, *options in (
+        (bag, "--jsonl", file),
+        (bag, "--jsonl", link),
+        (file, "--summary", file),
+        (file, "--summary", bag / "metadata.yaml"),
+        (folder, "--jsonl", folder / "depth" / "7.png"),
+        (bag, "--summary", scene.boxes),
+    ):
+        assert "is an input" in refusal(recording, *options)
+    assert "exists already" in refusal(bag, "--output-bag", bag)
+    assert "two outputs" in refusal(bag, "--jsonl", tmp_path / "a", "--summary", tmp_path / "a")
+    assert file.read_bytes() == before
+
+
+def test_an_interrupted_run_leaves_earlier_results_as_they_were(scene, bag, tmp_path, monkeypatch):
+    process, out = Pipeline.process, tmp_path / "out"
+
+    def interrupted(self, frame, detections):
+        if frame.index == 3:
+            raise KeyboardInterrupt
+        return process(self, frame, detections)
+
+    monkeypatch.setattr(Pipeline, "process", interrupted)
+    out.mkdir()
+    (out / "a.jsonl").write_text("earlier")
+    options = "--jsonl", out / "a.jsonl", "--output-bag", out / "b", "--report", out
+    assert main(["replay", *map(str, [bag, "--detections", scene.boxes, *options])]) == 130
+    assert {file.name: file.read_text() for file in out.iterdir()} == {"a.jsonl": "earlier"}
+
+
+BOX = {"image_id": 0, "category_id": 1, "bbox": [1, 2, 3, 4], "score": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ({"annotations": []}, "results list"),
+        ([{**BOX, "category_id": 0}], "1 (apple)"),
+        ([{**BOX, "image_id": "a.jpg"}], "index from 0"),
+        ([BOX, {**BOX, "bbox": [1, 2, -3, 4]}], "entry 2: bbox has a negative"),
+        ([{**BOX, "bbox": [1, 2, 3, float("nan")]}], "four numbers"),
+        ([{"image_id": 0}], "lacks 'category_id'"),
+        ([BOX] * 2001, "limit of 2000"),
+    ],
+)
+def test_bad_detections_are_refused(content, words, bag, refusal, tmp_path):
+    (tmp_path / "boxes.json").write_text(json.dumps(content))
+    assert words in refusal(bag, "--detections", tmp_path / "boxes.json")
+
+
+@pytest.mark.parametrize("name", ["results", "results.mcap"])
+def test_the_output_bag_holds_the_lines_targets(name, bag, replay, tmp_path):
+    lines, _ = replay(bag, "--target-frame", "odom", "--output-bag", tmp_path / name)
+    heard = {}
+    with AnyReader([tmp_path / name]) as reader:  # It knows only the definitions in the bag.
+        for link, _, data in reader.messages():
+            topic = link.topic.removeprefix("/picking_perception/")
+            heard.setdefault(topic, []).append(reader.deserialize(data, link.msgtype))
+    assert heard.keys() == {"targets", "fruit", "detections", "annotated/compressed", "/tf"}
+    assert all(len(messages) == len(lines) for messages in heard.values())
+    targets = lines[-1]["targets"]
+    pickable = [target["center"] for target in targets if target["status"] == "pickable"]
+    positions = [pose.position for pose in heard["targets"][-1].poses]
+    assert pickable
+    np.testing.assert_allclose([(p.x, p.y, p.z) for p in positions], pickable, atol=1e-6)
+    statuses = [fruit.results[1].hypothesis.class_id for fruit in heard["fruit"][-1].detections]
+    assert statuses == [f"status:{target['status']}" for target in targets if target["center"]]
+    assert len(heard["detections"][-1].detections) == len(targets)
+
+
+def test_the_report_tells_of_lost_frames(folder, replay, tmp_path):
+    (folder / "depth" / "9.png").unlink()
+    replay(folder, "--report", tmp_path / "report")
+    assert "9.png has no depth image" in (tmp_path / "report" / "index.html").read_text()
+
+
+def test_the_model_finds_and_locates_the_measured_apples(shared_data, tmp_path):
+    recording = shared_data / "apple-rgbd"
+    assert main(["replay", str(recording), "--jsonl", str(tmp_path / "out")]) == 0
+    lines = [json.loads(line) for line in (tmp_path / "out").read_text().splitlines()]
+    found = []
+    for apple in json.loads((recording / "measured.json").read_text()):
+        if not apple["fruit"].startswith("BALL"):
+            x, y, width, height = apple["bbox"]
+            boxes = [t["box"] for t in lines[apple["image_id"]]["targets"] if t["center"]]
+            found.append(
+                box_iou(np.array([[x, y, x + width, y + height]]), np.array(boxes)).max() > 0.4
+            )
+    assert len(found) == 52
+    assert np.mean(found) >= 0.85
