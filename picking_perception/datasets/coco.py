@@ -25,7 +25,7 @@ _NOT_TAGS = {
 
 def read_coco(path: Path, content: dict[str, Any], folder: Folder) -> Labels:
     # Some tools write an id as a number in one place and as text in another.
-    names = {str(entry["id"]): str(entry["name"]).strip() for entry in content["categories"]}
+    names = {str(entry["id"]): str(entry["name"] or "").strip() for entry in content["categories"]}
     entries = {str(entry["id"]): entry for entry in content["images"]}
     if len(entries) < len(content["images"]):
         raise InputError("two images have the same id")

@@ -33,6 +33,7 @@ def reading(path: Path | str) -> Iterator[None]:
         ValueError,
         TypeError,
         LookupError,
+        OverflowError,
         AttributeError,
         ParseError,
         yaml.YAMLError,

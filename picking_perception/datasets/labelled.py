@@ -64,6 +64,8 @@ def inside_image(instances: Iterable[Instance], width: int, height: int) -> tupl
     """Instances with corners put in order and overhangs cut off. Stray clicks are dropped."""
     kept = []
     for instance in instances:
+        if not instance.label.strip():
+            raise InputError(f"the object at {instance.box} has no class name")
         corners = np.sort(np.array(instance.box, float).reshape(2, 2), axis=0)
         if not np.isfinite(corners).all():
             raise InputError(f"a box of '{instance.label}' is not a number: {instance.box}")

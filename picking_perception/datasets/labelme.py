@@ -34,7 +34,7 @@ def _instance(shape: dict[str, Any]) -> Instance:
         points = np.array([points.min(axis=0), points.max(axis=0)])
     elif kind != "polygon":
         raise InputError(f"'{shape['label']}' is a {kind}; use a rectangle, circle or polygon")
-    return Instance.from_polygon(str(shape["label"]), points)
+    return Instance.from_polygon(str(shape["label"] or ""), points)
 
 
 def _joined(pieces: list[Instance]) -> list[Instance]:

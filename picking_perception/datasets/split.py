@@ -79,7 +79,7 @@ def _looking_alike(images: Sequence[LabelledImage]) -> Iterator[tuple[int, int]]
         for side in (block, block[:, ::-1]):
             for turns in range(4):
                 likeness = np.rot90(side, turns, (1, 2)).reshape(len(block), -1) @ plain[start:].T
-                yield from (np.argwhere(likeness > _ALIKE) + start).tolist()
+                yield from ((a, b) for a, b in np.argwhere(likeness > _ALIKE) + start)
 
 
 def _thumbnail(image: LabelledImage) -> Floats:

@@ -47,10 +47,8 @@ class Outcome:
                 overlaps[:, best] = 0
         crowds = np.reshape([i.box for i in self.image.instances if i.crowd], (1, -1, 4))
         centers = (found.boxes[:, None, :2] + found.boxes[:, None, 2:]) / 2
-        in_crowd = (
-            ((centers > crowds[..., :2]) & (centers < crowds[..., 2:])).all(axis=2).any(axis=1)
-        )
-        counted = (hits >= 0) | ~in_crowd
+        inside = np.minimum(centers - crowds[..., :2], crowds[..., 2:] - centers).min(axis=2) > 0
+        counted = (hits >= 0) | ~inside.any(axis=1)
         return found[counted], hits[counted], ious[counted]
 
 
@@ -113,7 +111,7 @@ class Evaluation:
         for outcome in self.outcomes:
             found, hits, _ = outcome.match(threshold, by_class=False)
             np.add.at(matrix, (np.append(outcome.classes, -1)[hits], found.classes), 1)
-            np.add.at(matrix, (np.delete(outcome.classes, hits[hits >= 0]), -1), 1)
+            np.add.at(matrix[:, -1], np.delete(outcome.classes, hits[hits >= 0]), 1)
         return matrix
 
     def counting_error(self, threshold: float) -> dict[str, float]:

@@ -19,7 +19,7 @@ def scores_of(evaluation: Evaluation, threshold: float) -> dict[str, Any]:
     classes = {name: evaluation.counts(threshold, n) for n, name in enumerate(evaluation.labels)}
     confusion = evaluation.confusion(threshold)
     # A COCO model has 80 classes, of which an orchard shows one or two.
-    seen = np.append((confusion.any(axis=0) | confusion.any(axis=1))[:-1], True)
+    seen = np.append((confusion + confusion.T).sum(axis=0)[:-1] > 0, True)
     names = [name for name, used in zip(evaluation.labels, seen, strict=False) if used]
     ap50 = evaluation.box_ap["ap50_by_class"]
     return {

@@ -67,7 +67,7 @@ class Batches(Dataset[Batch]):
         return image, truth[~crowded]
 
     def _view(self, random: np.random.Generator, side: int, close: float) -> tuple[Image, Floats]:
-        canvas = np.full((side, side, 3), PADDING, np.uint8)
+        canvas: Image = np.full((side, side, 3), PADDING, np.uint8)
         choice = random.random()
         if choice < close:
             truth = self._paint(canvas, random, close_up=True)
@@ -123,4 +123,4 @@ class Batches(Dataset[Batch]):
         cut = whole.clip(0, filled)
         sides, whole_sides = cut[:, 1] - cut[:, 0], whole[:, 1] - whole[:, 0]
         kept = (sides.min(axis=1) > 3) & (sides.prod(axis=1) > 0.15 * whole_sides.prod(axis=1))
-        return np.column_stack([cut.reshape(-1, 4), truth[:, 4]])[kept]
+        return np.column_stack([cut[kept].reshape(-1, 4), truth[kept, 4]])

@@ -155,5 +155,5 @@ def _flat(kernel: Tensor) -> Tensor:
 def _has_bfloat16(device: torch.device) -> bool:
     """Emulated, bfloat16 is far slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))

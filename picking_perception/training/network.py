@@ -2,6 +2,7 @@
 
 import logging
 import math
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import timm
@@ -58,7 +59,7 @@ def _backbone(name: str, pretrained: bool) -> tuple[Any, list[int]]:
     channels = backbone.feature_info.channels()[-3:]
     if isinstance(backbone, timm.models.MobileNetV3Features):
         # The last stage only widens the features for ImageNet's classifier.
-        channels[-1] = backbone.blocks[-1][0].conv.in_channels
+        channels[-1] = next(backbone.blocks[-1].parameters()).shape[1]
         backbone.blocks[-1] = nn.Identity()
     for layer in backbone.modules():
         if type(layer) is nn.Conv2d and layer.groups > 1 and layer.stride != (1, 1):
@@ -69,15 +70,12 @@ def _backbone(name: str, pretrained: bool) -> tuple[Any, list[int]]:
 class FastDetector(nn.Module):
     """Takes uint8 RGB images (batch, height, width, 3) whose sides are multiples of 32."""
 
-    mean: Tensor
-    gain: Tensor
-
     def __init__(self, backbone: str, class_count: int, *, pretrained: bool) -> None:
         super().__init__()
         self.backbone, channels = _backbone(backbone, pretrained)
-        statistics = self.backbone.pretrained_cfg
-        self.register_buffer("mean", 255 * torch.tensor(statistics["mean"]).view(1, 3, 1, 1))
-        self.register_buffer("gain", 1 / (255 * torch.tensor(statistics["std"]).view(1, 3, 1, 1)))
+        pixels = self.backbone.pretrained_cfg
+        # One figure for all channels: ONNX Runtime takes 7 ms to apply one for each.
+        self._mean, self._gain = 255 * fmean(pixels["mean"]), 1 / 255 / fmean(pixels["std"])
         self.lateral = nn.ModuleList(map(_conv, channels, _WIDTHS, (1, 1, 1)))
         self.narrow = nn.ModuleList(map(_conv, _WIDTHS[1:], _WIDTHS, (1, 1)))
         self.blend = nn.ModuleList(_conv(width, width, 3) for width in _WIDTHS)
@@ -105,7 +103,7 @@ class FastDetector(nn.Module):
                 layer.requires_grad_(False)
 
     def features(self, images: Tensor) -> list[Tensor]:
-        stages = self.backbone((images.float().permute(0, 3, 1, 2) - self.mean) * self.gain)[-3:]
+        stages = self.backbone((images.float().permute(0, 3, 1, 2) - self._mean) * self._gain)[-3:]
         merged = [self.blend[2](self.lateral[2](stages[2]))]
         for level in (1, 0):
             coarse = functional.interpolate(self.narrow[level](merged[0]), scale_factor=2.0)

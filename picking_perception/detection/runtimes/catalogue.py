@@ -24,11 +24,9 @@ class Runtime:
     def open(self, job: Job) -> Session:
         if self.on_gpu and compute_capability() is None:
             raise InferenceError("no NVIDIA GPU answers: check the driver with nvidia-smi")
-        module, name = self.session_class.split(".")
+        module, name = self.session_class.rsplit(".", 1)
         try:
-            session: Session = getattr(importlib.import_module(f"{__package__}.{module}"), name)(
-                job
-            )
+            session: Session = getattr(importlib.import_module(module, __package__), name)(job)
         except ImportError as error:
             raise InferenceError(f"{error}: {self.cure}") from error
         return session
@@ -43,14 +41,14 @@ class Runtime:
 RUNTIMES = (
     Runtime(
         "tensorrt",
-        "tensor_rt.TensorRtSession",
+        ".tensor_rt.TensorRtSession",
         True,
         "install TensorRT and cuda-bindings (docs/install.md)",
     ),
-    Runtime("torch", "torch_cuda.TorchSession", True, "install the [train] extra"),
-    Runtime("cuda", "onnx_runtime.CudaSession", True, "pip install onnxruntime-gpu"),
-    Runtime("openvino", "open_vino.OpenVinoSession", False, "pip install openvino"),
-    Runtime("cpu", "onnx_runtime.CpuSession", False, "pip install onnxruntime"),
+    Runtime("torch", "...training.torch_runtime.TorchSession", True, "install the [train] extra"),
+    Runtime("cuda", ".onnx_runtime.CudaSession", True, "pip install onnxruntime-gpu"),
+    Runtime("openvino", ".open_vino.OpenVinoSession", False, "pip install openvino"),
+    Runtime("cpu", ".onnx_runtime.CpuSession", False, "pip install onnxruntime"),
 )
 
 
