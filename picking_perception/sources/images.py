@@ -89,7 +89,8 @@ def _turned(picture: PIL.Image.Image) -> bool:
 
 def _rgb(picture: PIL.Image.Image) -> Image:
     if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it.
-        return cv2.cvtColor((np.asarray(picture) >> 8).astype(np.uint8), cv2.COLOR_GRAY2RGB)
+        grey: Array = (np.asarray(picture) >> 8).astype(np.uint8)
+        return cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
     return np.asarray(picture if picture.mode == "RGB" else picture.convert("RGB"))
 
 

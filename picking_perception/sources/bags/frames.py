@@ -24,8 +24,8 @@ def bag_frames(bag: Bag, settings: Settings, warn: Warn) -> Iterator[Frame | Los
     # What is sent once may have been logged after the first images. The earliest must win.
     for topic, add in routes:
         if topic not in images:
-            for message in reversed(bag.first.get(topic, ())):
-                add(message)
+            for early in reversed(bag.first.get(topic, [])):
+                add(early)
 
     for log_ns, topic, message in bag.messages({topic for topic, _ in routes}):  # noqa: B007
         if message is not None:
