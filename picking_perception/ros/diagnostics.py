@@ -11,7 +11,7 @@ from rclpy.node import Node
 _LOG_PERIOD = 30.0
 """Seconds before the same cause is logged again."""
 _GRACE = 2.0
-"""Seconds from the start in which nothing is logged as wrong, since discovery takes a moment."""
+"""Seconds after activation in which nothing is logged, since discovery takes a moment."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Diagnostics:
     def __init__(self, node: Node) -> None:
         self._name = f"{node.get_namespace().rstrip('/')}/{node.get_name()}".lstrip("/")
         self._logger = node.get_logger()
-        self._started_at = time.monotonic()
+        self._quiet_until = 0.0
         self._logged_at: dict[str, float] = {}
         self._fault_was_logged = False
 
@@ -43,8 +43,10 @@ class Diagnostics:
             values=[KeyValue(key=key, value=value) for key, value in health.facts.items()],
         )
 
-    def log(self, health: Health) -> None:
-        if time.monotonic() - self._started_at < _GRACE:
+    def log(self, health: Health, *, is_active: bool) -> None:
+        if not is_active:
+            self._quiet_until = time.monotonic() + _GRACE
+        if time.monotonic() < self._quiet_until:
             return
         if health.fault:
             if self._is_news(health.fault):

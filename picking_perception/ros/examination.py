@@ -5,6 +5,7 @@ import time
 from picking_perception.ros.diagnostics import Health
 from picking_perception.ros.meter import Reading
 from picking_perception.ros.perception import Perception
+from picking_perception.ros.source import LULL
 from picking_perception.ros.transport import LOSS_CURE
 
 _ENOUGH = 0.8
@@ -34,7 +35,7 @@ def _why_blind(perception: Perception, is_recent: bool, progress: str | None) ->
     busy_since, outcome = perception.busy_since, perception.outcome
     if is_recent and outcome.fault:
         return outcome.fault
-    if busy_since is None:
+    if busy_since is None or time.monotonic() - busy_since < LULL:
         return perception.source.problem() or "waiting for a frame"
     return progress or (
         f"{perception.detector.runtime_name} has been at one frame for "

@@ -116,6 +116,7 @@ class Inlet:
             name
             for name, types in self._node.get_topic_names_and_types()
             if self._types.keys() & types
+            and name != self.topic
             and not name.endswith("/annotated")
             and self._node.count_publishers(name)
         ]

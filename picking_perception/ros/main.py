@@ -10,7 +10,6 @@ from collections.abc import Sequence
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.lifecycle import TransitionCallbackReturn
 from rclpy.signals import SignalHandlerOptions
 
 from picking_perception.errors import PickingError, SettingsError
@@ -35,7 +34,7 @@ def run_node(settings: Settings, ros_arguments: Sequence[str]) -> None:
     executor.add_node(node)
 
     def serve() -> None:
-        if node.settings.autostart and not _start(node):
+        if node.settings.autostart and not node.start():
             endings.put(node.failure)
         while not stopping.is_set():
             try:
@@ -47,6 +46,7 @@ def run_node(settings: Settings, ros_arguments: Sequence[str]) -> None:
     server = threading.Thread(target=serve, name="executor", daemon=True)
     server.start()
     failure = _beat_until_ended(node, endings)
+    node.beat()
     stopping.set()
     executor.create_task(lambda: None)  # spin_once returns only after some work
     server.join(_STOP_WAIT)
@@ -73,11 +73,6 @@ def _make_node(settings: Settings, ros_arguments: Sequence[str]) -> PerceptionNo
     node = PerceptionNode(settings)
     transport.enlarge_receive_buffers()
     return node
-
-
-def _start(node: PerceptionNode) -> bool:
-    steps = (node.trigger_configure, node.trigger_activate)
-    return all(step() == TransitionCallbackReturn.SUCCESS for step in steps)
 
 
 def _beat_until_ended(node: PerceptionNode, endings: "queue.SimpleQueue[str | None]") -> str | None:

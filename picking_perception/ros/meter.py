@@ -31,6 +31,7 @@ class Meter:
 
     def __init__(self) -> None:
         self.answered = 0
+        self._since = 0.0
         self._images: deque[tuple[float, int]] = deque(maxlen=1000)
         self._answers: deque[tuple[float, float, Mapping[str, float]]] = deque(maxlen=1000)
 
@@ -46,9 +47,13 @@ class Meter:
         self.answered += 1
         self._answers.append((time.monotonic(), age, timings))
 
+    def restart(self) -> None:
+        """Forgets the rates, which would otherwise be blamed for a pause that has ended."""
+        self._since = time.monotonic()
+
     def reading(self) -> Reading | None:
         """None while there are too few frames to tell."""
-        earliest = time.monotonic() - _WINDOW
+        earliest = max(time.monotonic() - _WINDOW, self._since)
         images = [image for image in self._images.copy() if image[0] > earliest]
         answers = [answer for answer in self._answers.copy() if answer[0] > earliest]
         steps = sorted(b[1] - a[1] for a, b in pairwise(images) if 0 < b[1] - a[1] < _PAUSE_NS)

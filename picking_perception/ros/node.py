@@ -47,6 +47,7 @@ class PerceptionNode(LifecycleNode):  # type: ignore[misc]
         self.failure: str | None = None
         """Why the latest transition failed."""
         self._idleness: str | None = _UNCONFIGURED
+        self._is_starting = False
         self._progress: tuple[str, float] | None = None
         self._perception: Perception | None = None
         self._outputs = Outputs(self)
@@ -71,14 +72,21 @@ class PerceptionNode(LifecycleNode):  # type: ignore[misc]
         else:
             self._outputs.show_claim(None)
         time_left = self._outputs.time_left
-        situation, now = (bool(time_left), self._idleness), time.monotonic()
+        situation, now = (bool(time_left), self._idleness, self.failure), time.monotonic()
         if situation != self._diagnosed[0] or now - self._diagnosed[1] >= _DIAGNOSTICS_PERIOD:
             self._diagnosed = situation, now
             health = self._health()
             self._outputs.diagnose(self._diagnostics.status(health))
-            if not self._idleness:
-                self._diagnostics.log(health)
+            self._diagnostics.log(health, is_active=not self._idleness)
         return min(_BEAT, self._outputs.time_left or _BEAT)
+
+    def start(self) -> bool:
+        """Configures and activates, with no lifecycle manager. Returns whether that worked."""
+        self._is_starting = True
+        steps = (self.trigger_configure, self.trigger_activate)
+        has_started = all(step() == TransitionCallbackReturn.SUCCESS for step in steps)
+        self._is_starting = False
+        return has_started
 
     def shut_down(self) -> bool:
         """From any state. Returns whether all has stopped."""
@@ -110,7 +118,8 @@ class PerceptionNode(LifecycleNode):  # type: ignore[misc]
             step()
         except Exception as error:
             self.failure, self._idleness = describe_error(self, error), before
-            self.get_logger().error(self.failure)
+            if not self._is_starting:  # or else it ends the process, as its last line
+                self.get_logger().error(self.failure)
             return TransitionCallbackReturn.FAILURE
         self.failure, self._idleness = None, to
         return TransitionCallbackReturn.SUCCESS

@@ -115,6 +115,8 @@ class Perception:
         self.source.close()
 
     def _answer(self, frame: Frame, start: float) -> None:
+        if start - self.outcome.at > self.settings.blind_time:
+            self.source.meter.restart()
         detections = self._detect(frame)
         detect_time = time.monotonic() - start
         with self._lock:

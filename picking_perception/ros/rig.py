@@ -24,6 +24,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
 from picking_perception.errors import PickingError
+from picking_perception.ros import transport
 from picking_perception.ros.settings import NODE_NAME
 from picking_perception.sources.decoding import Message
 
@@ -42,7 +43,10 @@ class Rig(ExitStack):
         context = rclpy.Context()
         rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
         self.callback(context.try_shutdown)
+        transport.prefer_udp()
         self.node = rclpy.create_node("rig", context=context, start_parameter_services=False)
+        transport.enlarge_receive_buffers()
+        os.environ.pop(transport.PROFILE_VARIABLE, None)  # children start as a user's would
         self.callback(self.node.destroy_node)
         self._executor = SingleThreadedExecutor(context=context)
         self._executor.add_node(self.node)
@@ -65,7 +69,9 @@ class Rig(ExitStack):
     def listen(self, topic: str, kind: Any, *, keep: int | None = None) -> deque[Message]:
         """The messages that come on a topic while the rig waits. `~` stands for the node."""
         heard: deque[Message] = deque(maxlen=keep)
-        self.node.create_subscription(kind, _full(topic), lambda message: heard.append(message), 100)
+        self.node.create_subscription(
+            kind, _full(topic), lambda message: heard.append(message), 100
+        )
         return heard
 
     def call(self, service: str, kind: Any, **fields: Any) -> Message:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
+from picking_perception.errors import SettingsError
 from picking_perception.frame import Frame
 from picking_perception.ros.inlet import Inlet, wait_for_any
 from picking_perception.ros.source import LULL, Sinks, Source, drain
@@ -19,8 +20,13 @@ _IMAGE_DEPTH = 5
 class TopicSource(Source):
     def __init__(self, node: Node, settings: Settings) -> None:
         remapped = {
-            name: node.resolve_topic_name(topic)
-            for name in ("color_topic", "depth_topic", "camera_info_topic")
+            name: _resolved(node, name, topic)
+            for name in (
+                "color_topic",
+                "depth_topic",
+                "camera_info_topic",
+                "depth_camera_info_topic",
+            )
             if (topic := getattr(settings, name))
         }
         super().__init__(node, replace(settings, **remapped))
@@ -70,6 +76,13 @@ class TopicSource(Source):
         compressed = is_compressed(self._node.resolve_topic_name(topic))
         types = (CompressedImage, Image) if compressed else (Image, CompressedImage)
         return Inlet(self._node, topic, types, depth=_IMAGE_DEPTH)
+
+
+def _resolved(node: Node, setting: str, topic: str) -> str:
+    try:
+        return str(node.resolve_topic_name(topic))
+    except RuntimeError as error:
+        raise SettingsError(f"{setting} {topic!r} is no valid name for a topic") from error
 
 
 def _silence_of(inlet: Inlet) -> str:

@@ -1,0 +1,221 @@
+"""Inputs as they come, and what the node says and does when they are wrong."""
+
+from array import array
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+
+pytest.importorskip("rclpy", reason="needs ROS 2 or its stand-in")
+
+from diagnostic_msgs.msg import DiagnosticStatus
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from tf2_msgs.msg import TFMessage
+from vision_msgs.msg import Detection2DArray, Detection3DArray
+
+from picking_perception.frame import Depth
+from picking_perception.ros.frame_publisher import FramePublisher, frame_messages, link
+from picking_perception.ros.messages import image_message
+from picking_perception.settings import Settings
+from picking_perception.sources.decoding import stamp_of
+
+SECOND = 10**9
+TOPICS = Settings()
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+@pytest.fixture(scope="module")
+def node(module_bench):
+    bench = module_bench("target_frame=odom", "tracking=false")
+    bench.fruit = bench.listen("~/fruit", Detection3DArray)
+    return bench
+
+
+@pytest.fixture
+def bench(node):
+    """The node, seeing fruit before the test, and by itself again after it."""
+    node.see_fruit()
+    yield node
+    node.camera.close()
+    node.camera = FramePublisher(node.node)
+    node.set(blind_time=60, max_target_age=60)
+    node.see_fruit()
+
+
+def assert_blind(bench, pattern, send=None):
+    bench.set(blind_time=0.4)
+    bench.answer_to(bench.send())
+    assert bench.hear(pattern, send).level == DiagnosticStatus.ERROR
+    bench.wait_until(lambda: not bench.is_ready and not bench.targets[-1].poses, "a withdrawal")
+
+
+def replace_publisher(bench, name, kind, topic=None, qos=5):
+    old = bench.camera.publishers[name]
+    topic = topic or old.topic_name
+    bench.node.destroy_publisher(old)
+    bench.camera.publishers[name] = bench.node.create_publisher(kind, topic, qos)
+
+
+def centers(bench, send):
+    stamp_ns = stamp_of(bench.see_fruit(send))
+    points = [
+        each.bbox.center.position for each in bench.answer_to(stamp_ns, bench.fruit).detections
+    ]
+    return np.array([[point.x, point.y, point.z] for point in points])
+
+
+def test_a_stopped_camera_withdraws_targets_once_and_is_logged_once(bench):
+    bench.set(blind_time=0.4)
+    last = bench.answer_to(bench.send())
+    for _ in range(3):
+        bench.hear("no image has come on /camera/camera/color/image_raw.*check the camera")
+    assert bench.targets[-2] is last
+    assert (bench.targets[-1].poses, bench.targets[-1].header.frame_id) == ([], "odom")
+    assert not bench.is_ready
+    assert bench.log.count("no image has come on /camera/camera/color") == 1
+
+
+def test_a_topic_that_nobody_publishes_is_named_with_those_that_exist(bench):
+    bench.set(blind_time=0.4)
+    bench.answer_to(bench.send())
+    replace_publisher(bench, "depth", Image, "/camera/camera/depth/image_rect_raw")
+    bench.hear(
+        "nobody publishes .*aligned_depth.*exist: .*/camera/depth/image_rect_raw", bench.send
+    )
+    replace_publisher(bench, "color", CameraInfo)
+    bench.hear("color/image_raw carries sensor_msgs/msg/CameraInfo, not sensor_msgs/msg/Image")
+
+
+def test_stopped_depth(bench):
+    assert_blind(bench, "no image has come on .*aligned_depth", lambda: bench.send(depth=None))
+
+
+def test_stopped_transforms(bench):
+    assert_blind(bench, "from odom to .* ends .* before the image", lambda: bench.send(tf=None))
+
+
+def test_a_missing_transform_lists_the_frames_that_exist(bench, shots):
+    other = frame_messages(replace(shots[0], poses={"world": np.eye(4)}))["tf"]
+    pattern = "no transform joins 'odom'.*exist are camera_color_optical_frame, world"
+    assert_blind(bench, pattern, lambda: bench.send(tf=other))
+
+
+def test_stamps_that_never_pair(bench):
+    def send():
+        bench.camera.send({"depth": bench.shot()["depth"]}, bench.send(depth=None) + 100 * SECOND)
+
+    assert_blind(bench, "stamps do not pair.*clocks differ", send)
+
+
+def test_an_uncalibrated_camera(bench):
+    blank = CameraInfo(width=848, height=480)
+    assert_blind(bench, "calibrat", lambda: bench.send(info=blank))
+
+
+def test_a_black_image(bench):
+    black = image_message(np.zeros((480, 848, 3), np.uint8), "rgb8", bench.shot()["color"].header)
+    assert_blind(bench, "black", lambda: bench.send(color=black))
+
+
+def test_depth_in_the_wrong_unit(bench, shots):
+    tenths = Depth(np.minimum(shots[0].depth.values, 6000) * 10, 0.001)
+    depth = frame_messages(replace(shots[0], depth=tenths))["depth"]
+    bench.hear("unit", lambda: bench.send(depth=depth))
+    assert not bench.answer_to(bench.send(depth=depth)).poses
+
+
+def test_a_frozen_image_is_told_of_and_withheld_once_the_camera_moves(bench, shots):
+    color = bench.shot()["color"]
+    assert bench.hear("frozen", lambda: bench.send(color=color)).level == DiagnosticStatus.WARN
+    pose = shots[0].poses["odom"].copy()
+    pose[0, 3] += 0.01
+    moved = frame_messages(replace(shots[0], poses={"odom": pose}))["tf"]
+    assert not bench.answer_to(bench.send(color=color, tf=moved)).poses
+    assert (
+        bench.hear("frozen", lambda: bench.send(color=color, tf=moved)).level
+        == DiagnosticStatus.ERROR
+    )
+
+
+@pytest.mark.parametrize(
+    ("seconds", "cause"),
+    [(-8, "stale.*come late"), (-3600, "behind.*use_sim_time"), (3600, "ahead.*use_sim_time")],
+)
+def test_stamps_far_from_the_clock_give_no_targets(bench, seconds, cause):
+    def send():
+        return bench.send(bench.now_ns() + seconds * SECOND)
+
+    bench.set(max_target_age=5)
+    assert bench.hear(cause, send).level == DiagnosticStatus.ERROR
+    assert not bench.answer_to(send()).poses
+    assert not bench.is_ready
+
+
+def test_a_damaged_frame_costs_that_frame_alone(bench):
+    cut = bench.shot()["color"]
+    cut.data = cut.data[:1000]
+    damaged = bench.send(color=cut)
+    bench.wait_until(
+        lambda: bench.diagnostics and "damaged" in bench.facts["latest cause of loss"], "the loss"
+    )
+    assert bench.answer_to(bench.send()).poses
+    assert damaged not in map(stamp_of, bench.targets)
+    assert bench.is_ready
+
+
+def test_no_frame_is_answered_twice_and_a_burst_builds_no_queue(bench):
+    burst = [bench.shot() for _ in range(2)] * 15
+    bench.targets.clear()
+    sent = [bench.camera.send(parts) for parts in burst]
+    bench.answer_to(sent[-1])
+    bench.camera.send(burst[0], sent[-1])
+    bench.answer_to(bench.send())
+    answered = [stamp for stamp in map(stamp_of, bench.targets) if stamp in sent]
+    assert answered == sorted(set(answered))
+    assert len(answered) < len(sent)
+
+
+def test_other_encodings_give_the_same_fruit(bench, shots):
+    plain = frame_messages(shots[0])
+    expected, header = centers(bench, lambda: bench.send(**plain)), plain["color"].header
+    bgr, millimetres = cv2.cvtColor(shots[0].color, cv2.COLOR_RGB2BGR), shots[0].depth.values
+    metres = np.where(millimetres, millimetres / 1000, np.nan).astype(np.float32)
+    color = image_message(cv2.cvtColor(bgr, cv2.COLOR_BGR2BGRA), "bgra8", header)
+    depth = image_message(metres, "32FC1", header)
+    assert centers(bench, lambda: bench.send(color=color, depth=depth)) == pytest.approx(
+        expected, abs=1e-3
+    )
+
+    def packed(pixels, form, prefix=b""):
+        data = array("B", prefix + cv2.imencode(".png", pixels)[1].tobytes())
+        return CompressedImage(header=header, format=form, data=data)
+
+    color = packed(bgr, "bgr8; png compressed bgr8")
+    depth = packed(millimetres, "16UC1; compressedDepth png", bytes(12))
+    for name in ("color", "depth"):
+        replace_publisher(bench, name, CompressedImage)
+    assert centers(bench, lambda: bench.send(color=color, depth=depth)) == pytest.approx(
+        expected, abs=1e-3
+    )
+
+
+def test_calibration_and_transforms_that_were_latched_before_the_node_listened(bench, shots):
+    replace_publisher(bench, "info", CameraInfo, qos=LATCHED)
+    bench.camera.send({"info": bench.shot()["info"]})
+    static = bench.node.create_publisher(TFMessage, "/tf_static", LATCHED)
+    static.publish(TFMessage(transforms=[link("odom", shots[0].frame_id, shots[0].poses["odom"])]))
+    bench.reconfigure()
+    bench.see_fruit(lambda: bench.send(info=None, tf=None))
+    bench.node.destroy_publisher(static)
+
+
+def test_with_no_depth_topic_there_are_only_2d_detections(bench):
+    boxes = bench.listen("~/detections", Detection2DArray)
+    bench.reconfigure(depth_topic="")
+    status = bench.hear("2D detections only", lambda: bench.send(depth=None, info=None, tf=None))
+    bench.targets.clear()
+    assert len(bench.answer_to(bench.send(), boxes).detections) >= 5
+    assert (status.level, bench.is_ready, len(bench.targets)) == (DiagnosticStatus.OK, False, 0)
+    bench.reconfigure(depth_topic=TOPICS.depth_topic)
