@@ -1,5 +1,6 @@
 """`replay`: every frame of a recording through the pipeline."""
 
+import signal
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -38,7 +39,12 @@ def run(args: Namespace) -> None:
         settings = settings.updated({"tracking": False})
     destinations = Destinations(args.jsonl, args.summary, args.report, args.output_bag)
     destinations.check(args.recording, [args.detections, args.config, Path(settings.model)])
-    summary = replay(args.recording, settings, destinations, args.detections)
+    # SIGTERM unwinds as Ctrl-C does, which removes the partial outputs.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        summary = replay(args.recording, settings, destinations, args.detections)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
     lost = f" ({summary['lost_frames']} more lost)" if summary["lost_frames"] else ""
     statuses = ", ".join(f"{count} {status}" for status, count in summary["statuses"].items())
     print(

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 
-from picking_perception.detection.detector import Detector
 from picking_perception.detection.model import load_model
 from picking_perception.detections import Detections
 from picking_perception.errors import InputError
@@ -37,6 +36,8 @@ def replay(
             given = read_detections(detections, model.crop.labels)
             pipeline, runtime = Pipeline(settings, model.crop, None), f"none: {detections.name}"
         else:
+            from picking_perception.detection.detector import Detector
+
             detector = stack.enter_context(closing(Detector(settings)))
             model, given, runtime = detector.model, None, detector.runtime_name
             pipeline = Pipeline(settings, model.crop, detector.detect)

@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from picking_perception.files import whole_file
 MAX_PIXELS = 120_000_000
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+_END_OF_JPEG = b"\xff\xd9"
+_ORIENTATION_TAG = 0x0112
 
 # MAX_PIXELS is the limit, and is enforced with a message of its own.
 warnings.simplefilter("ignore", PIL.Image.DecompressionBombWarning)
@@ -33,9 +35,7 @@ def check_size(width: int, height: int, name: object) -> None:
 def read_image(path: Path, *, upright: bool = True) -> Image:
     """The photo in RGB. `upright` turns it as its EXIF orientation says."""
     with _opened(path, path) as picture:
-        return _rgb(
-            PIL.ImageOps.exif_transpose(picture) if upright and _turned(picture) else picture
-        )
+        return _rgb(picture, path.read_bytes, upright=upright)
 
 
 def read_depth_image(path: Path) -> Array:
@@ -45,7 +45,7 @@ def read_depth_image(path: Path) -> Array:
 
 def unpack_image(data: memoryview) -> Image:
     with _opened(io.BytesIO(data), "the compressed image") as picture:
-        return _rgb(picture)
+        return _rgb(picture, data.tobytes, upright=False)
 
 
 def unpack_depth_image(data: memoryview) -> Array:
@@ -66,7 +66,7 @@ def write_image(path: Path, image: Image) -> None:
 
 @contextmanager
 def _opened(source: Path | io.BytesIO, name: object) -> Iterator[PIL.Image.Image]:
-    # Pillow, unlike OpenCV, tells the size before decoding and refuses a truncated JPEG.
+    # Pillow, unlike OpenCV, tells the size before decoding, and says what is wrong with a file.
     try:
         with PIL.Image.open(source, formats=_FORMATS) as picture:
             check_size(picture.width, picture.height, name)
@@ -82,12 +82,16 @@ def _opened(source: Path | io.BytesIO, name: object) -> Iterator[PIL.Image.Image
         ) from None
 
 
-def _turned(picture: PIL.Image.Image) -> bool:
-    orientation_tag = 0x0112
-    return bool(picture.getexif().get(orientation_tag, 1) != 1)
-
-
-def _rgb(picture: PIL.Image.Image) -> Image:
+def _rgb(picture: PIL.Image.Image, read: Callable[[], bytes], *, upright: bool) -> Image:
+    # OpenCV decodes a JPEG in half the time, but may fill a truncated one with grey.
+    if picture.format in ("JPEG", "MPO") and (data := read()).endswith(_END_OF_JPEG):
+        flags = cv2.IMREAD_COLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
+        decoded = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+        if decoded is None:
+            raise ValueError("its JPEG data cannot be decoded")
+        return cv2.cvtColor(decoded, cv2.COLOR_BGR2RGB)
+    if upright and picture.getexif().get(_ORIENTATION_TAG, 1) != 1:
+        picture = PIL.ImageOps.exif_transpose(picture)
     if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it.
         grey: Array = (np.asarray(picture) >> 8).astype(np.uint8)
         return cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)

@@ -178,11 +178,14 @@ def test_a_written_image_reads_back(tmp_path):
     np.testing.assert_array_equal(images.read_image(tmp_path / "pomme é.png"), PIXELS)
 
 
-def test_a_photo_is_turned_upright(tmp_path):
-    exif = PIL.Image.Exif()
+@pytest.mark.parametrize(("name", "trailer"), [("a.png", b""), ("a.jpg", b""), ("a.jpg", b"video")])
+def test_a_photo_is_turned_upright(tmp_path, name, trailer):
+    path, exif, smooth = tmp_path / name, PIL.Image.Exif(), cv2.resize(PIXELS[:2, :2], (64, 48))
     exif[0x0112] = 6
-    PIL.Image.fromarray(PIXELS).save(tmp_path / "a.png", exif=exif)
-    np.testing.assert_array_equal(images.read_image(tmp_path / "a.png"), np.rot90(PIXELS, -1))
+    PIL.Image.fromarray(smooth).save(path, exif=exif, quality=98, subsampling=0)
+    path.write_bytes(path.read_bytes() + trailer)
+    np.testing.assert_allclose(images.read_image(path), np.rot90(smooth, -1).astype(int), atol=6)
+    np.testing.assert_allclose(images.read_image(path, upright=False), smooth.astype(int), atol=6)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+import signal
 from dataclasses import replace
 
 import numpy as np
@@ -156,12 +157,12 @@ def test_no_output_replaces_an_input(scene, bag, folder, refusal, tmp_path):
     assert file.read_bytes() == before
 
 
-def test_an_interrupted_run_leaves_earlier_results_as_they_were(scene, bag, tmp_path, monkeypatch):
+def test_a_terminated_run_leaves_earlier_results_as_they_were(scene, bag, tmp_path, monkeypatch):
     process, out = Pipeline.process, tmp_path / "out"
 
     def interrupted(self, frame, detections):
         if frame.index == 3:
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGTERM)
         return process(self, frame, detections)
 
     monkeypatch.setattr(Pipeline, "process", interrupted)
