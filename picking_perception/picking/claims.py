@@ -79,12 +79,12 @@ class Claims:
         self.advance(now_ns)
         return self._claim.target if self._claim and not self._claim.vanished else None
 
-    def refine(self, latest: Targets, precise_ids: list[int], vanished: bool) -> None:
+    def refine(self, latest: Targets, *, precise: bool, vanished: bool) -> None:
         """Follows the claimed fruit while it is well seen. The approach stays: the arm is on it."""
         if not self._claim:
             return
         self._claim.vanished = vanished
-        if self.held_id in precise_ids:
+        if precise:
             held, seen = self._claim.target, latest[np.flatnonzero(latest.ids == self.held_id)]
             self._claim.target = replace(
                 seen,

@@ -49,10 +49,10 @@ class PickingSettings(SettingsGroup):
         3, "Frames that must show a fruit before it is offered.", bounds=(1, 100), live=True
     )
     hand_eye_error: float = _live(
-        0.001, "Standard deviation of the camera's pose in target_frame, on each axis.", "m", 0, 1
+        0.0, "Standard deviation of the camera's pose in target_frame, on each axis.", "m", 0, 1
     )
     timing_error: float = _live(
-        0.002, "Standard deviation of a frame's stamp against the transforms.", "s", 0, 1
+        0.001, "Standard deviation of a frame's stamp against the transforms.", "s", 0, 1
     )
 
     tolerance: float = _live(0.01, "How far from the centre the gripper may arrive.", "m", 0.001, 1)
@@ -72,10 +72,10 @@ class PickingSettings(SettingsGroup):
     )
     ripe_share: float = _live(0.6, "The share of visible skin that must have ripe_hue.", "", 0, 1)
 
-    gripper_radius: float = _live(0.03, "Radius of the path that must be clear.", "m", 0.001, 0.3)
+    gripper_radius: float = _live(0.025, "Radius of the path that must be clear.", "m", 0.001, 0.3)
     gripper_length: float = _live(0.15, "Length of that path, from the skin.", "m", 0.01, 1)
     approach_cone: float = _live(
-        0.5, "Greatest angle between an approach and the line of sight.", "rad", 0, math.pi / 3
+        0.6, "Greatest angle between an approach and the line of sight.", "rad", 0, math.pi / 3
     )
     keep_out: tuple[str, ...] = setting(
         (),

@@ -1,0 +1,145 @@
+"""Gives each located fruit its status and its approach, and puts the fruit in order."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from picking_perception.arrays import Array, Bools, Floats, Ints, Pose
+from picking_perception.crop import Crop
+from picking_perception.picking.approach import find_paths
+from picking_perception.picking.claims import Claims
+from picking_perception.picking.geometry import lengths, squared_distances, traces, unit
+from picking_perception.picking.robot import reachable
+from picking_perception.picking.sampling import Sensor
+from picking_perception.picking.settings import PickingSettings
+from picking_perception.targets import Status
+
+BEST_FIRST = (
+    Status.PICKABLE,
+    Status.CLAIMED,
+    Status.BLOCKED,
+    Status.UNCONFIRMED,
+    Status.UNCERTAIN,
+    Status.OCCLUDED,
+    Status.OUT_OF_REACH,
+    Status.UNRIPE,
+    Status.DEFECTIVE,
+    Status.FAILED,
+    Status.PICKED,
+    Status.NO_DEPTH,
+)
+"""A status is held as its place here. Of several reasons not to pick, the last one is given."""
+CODES = {status: code for code, status in enumerate(BEST_FIRST)}
+
+_HYSTERESIS = 0.015
+"""In metres: how much nearer a fruit must be to overtake its neighbour in the order."""
+
+
+def error_bounds(covariances: Floats) -> Floats:
+    """The distance that the error stays within 99 times in 100, to about 5%."""
+    return np.sqrt(traces(covariances) + 5 * lengths(covariances.reshape(-1, 9)))
+
+
+@dataclass(frozen=True)
+class Fruit:
+    """The located fruit of a frame, as best known, in the camera's frame."""
+
+    ids: Ints
+    estimates: Array
+    """Of type SIGHTING."""
+    classes: Ints
+    traits: Floats
+    """(n, 2): the votes for unripe and for defective, from 0 to 1."""
+    confirmed: Bools
+    others: Floats
+    """(m, 4): centre and radius of every fruit known to be near, in view or not."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    codes: Ints
+    approaches: Floats
+    precise: Bools
+    """Seen well enough to steer by."""
+    costs: Floats
+    """Among fruit of one status, the lowest is the best."""
+
+
+class Chooser:
+    """Remembers the last frame's order and approaches, so that neither flickers."""
+
+    def __init__(self, crop: Crop) -> None:
+        self._crop = crop
+        self._groups = np.array([kind.group for kind in crop.classes])
+        self._occluded = np.array([kind.occluded for kind in crop.classes])
+        self._ranks: dict[int, int] = {}
+        self._paths: dict[int, int] = {}
+
+    def choose(
+        self,
+        fruit: Fruit,
+        sensor: Sensor,
+        poses: Mapping[str, Pose],
+        settings: PickingSettings,
+        claims: Claims,
+        up: Floats,
+    ) -> Choice:
+        centers, diameters = fruit.estimates["center"], fruit.estimates["diameter"]
+        ids, bounds = fruit.ids.tolist(), error_bounds(fruit.estimates["covariance"])
+        smallest, largest = self._crop.diameter_range
+        tolerance = settings.cut_tolerance if self._crop.shape == "cluster" else settings.tolerance
+        occluded = fruit.estimates["visible"] < settings.min_visible
+        uncertain = (bounds > tolerance) | self._groups[fruit.classes] | (fruit.ids < 0)
+        uncertain |= (diameters < 0.8 * smallest) | (diameters > 1.2 * largest)
+        codes = np.zeros(len(ids), np.intp)
+        for status, applies in (
+            (Status.UNCONFIRMED, ~fruit.confirmed),
+            (Status.UNCERTAIN, uncertain),
+            (Status.OCCLUDED, occluded | self._occluded[fruit.classes]),
+            (Status.OUT_OF_REACH, ~reachable(settings, poses, centers)),
+            (Status.UNRIPE, fruit.traits[:, 0] >= 0.5),
+            # A blemish shows from some sides only, so a minority of views is enough.
+            (Status.DEFECTIVE, fruit.traits[:, 1] >= 0.25),
+        ):
+            codes[applies] = CODES[status]
+
+        approaches, costs = unit(centers), lengths(centers)
+        rows = np.flatnonzero(codes == CODES[Status.PICKABLE])
+        if len(rows):
+            candidates = fruit.ids[rows].tolist()
+            spheres = np.column_stack([centers[rows], diameters[rows] / 2])
+            previous = np.array([self._paths.get(i, -1) for i in candidates])
+            paths = find_paths(sensor, poses, settings, spheres, fruit.others, previous, up)
+            self._paths = dict(zip(candidates, paths.choices.tolist(), strict=True))
+            approaches[rows] = paths.directions
+            codes[rows[~paths.clear]] = CODES[Status.BLOCKED]
+            merits = 0.1 * paths.clutter + 0.05 * bounds[rows] / tolerance
+            costs[rows] = self._steadied(
+                candidates, costs[rows] + merits + _burial(spheres, fruit.others)
+            )
+            costs[rows] += [1000 * claims.failures(i) for i in candidates]
+        for row, fruit_id in enumerate(ids):
+            if status := claims.status(fruit_id):
+                codes[row] = CODES[status]
+        return Choice(codes, approaches, ~(occluded | uncertain), costs)
+
+    def _steadied(self, ids: list[int], costs: Floats) -> Floats:
+        """Costs that favour the last frame's order. A newcomer yields to its equal."""
+        places = costs.argsort().argsort().tolist()
+        ranks = [self._ranks.get(i, place + 1) for i, place in zip(ids, places, strict=True)]
+        costs = costs + _HYSTERESIS * np.array(ranks)
+        self._ranks = dict(zip(ids, costs.argsort().argsort().tolist(), strict=True))
+        return costs
+
+
+def _burial(spheres: Floats, others: Floats) -> Floats:
+    """A cost for each touching fruit, and more if it is in front: outer fruit come first."""
+    apart = np.sqrt(squared_distances(spheres[:, :3], others[:, :3]))
+    rows, columns = np.nonzero(
+        (apart < 1.4 * (spheres[:, 3:] + others[:, 3])) & (apart > spheres[:, 3:])
+    )
+    reach = spheres[rows, 3] + others[columns, 3]
+    touch = np.minimum((1.4 - apart[rows, columns] / reach) / 0.3, 1)
+    lead = (lengths(spheres[rows, :3]) - lengths(others[columns, :3])) / reach
+    return np.bincount(rows, touch * (0.03 + 0.3 * np.maximum(lead, 0)), len(spheres)) * 1.0

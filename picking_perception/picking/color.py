@@ -1,0 +1,76 @@
+"""What colour says: which pixels are a given fruit, which are leaves, and which are ripe."""
+
+from functools import cache
+
+import cv2
+import numpy as np
+
+from picking_perception.arrays import Array, Bools, Floats, Ints
+
+_CHROMA_BINS, _LIGHT_BINS = 16, 3
+_BINS = _CHROMA_BINS**2 * _LIGHT_BINS
+_BIN_WIDTH = 0.16
+_BLUR = np.array([0.2, 1, 0.2], np.float32)
+_LIGHT_BLUR = np.array([[1, 0.4, 0.1], [0.4, 1, 0.4], [0.1, 0.4, 1]], np.float32)
+
+
+def color_codes(colors: Array) -> Ints:
+    """RGB colours (n, s, 3) as 16-bit codes, so that any rule on colour is one table look-up."""
+    return cv2.cvtColor(colors, cv2.COLOR_RGB2BGR565).view(np.uint16)[..., 0].astype(np.intp)
+
+
+@cache
+def _coded_colors() -> Floats:
+    """The RGB colour, from 0 to 255, that each code stands for."""
+    codes = np.arange(1 << 16)
+    channels = [(codes >> 11) * 8 + 4, (codes >> 5 & 63) * 4 + 2, (codes & 31) * 8 + 4]
+    return np.stack(channels, axis=1).astype(np.float32)
+
+
+@cache
+def _hues_and_saturations() -> tuple[Floats, Floats]:
+    hsv = cv2.cvtColor(_coded_colors()[None] / 255, cv2.COLOR_RGB2HSV)[0]
+    return hsv[:, 0], hsv[:, 1]
+
+
+@cache
+def hue_table(first: float, last: float) -> Bools:
+    """Which codes have a clear hue from `first` round to `last`, in degrees."""
+    hues, saturations = _hues_and_saturations()
+    span = last - first if last >= first else last - first + 360
+    return np.asarray(((hues - first) % 360 <= span) & (saturations > 0.15))
+
+
+def leaf_table() -> Bools:
+    return hue_table(65.0, 175.0)
+
+
+@cache
+def _bin_table() -> Ints:
+    """Ratios of channels, which shading leaves alone, are binned finely, and brightness coarsely."""
+    red, green, blue = np.log(_coded_colors().T + 10)
+    # The outermost bins stay empty, so that a blur cannot leak between histograms.
+    warm, cool = (
+        np.clip(ratio / _BIN_WIDTH + middle, 1, _CHROMA_BINS - 2).astype(np.intp)
+        for ratio, middle in ((red - green, 5.5), (blue - green, 10.5))
+    )
+    light = np.digitize(_coded_colors().max(axis=1), (85, 160))
+    return np.asarray((light * _CHROMA_BINS + warm) * _CHROMA_BINS + cool, dtype=np.int16)
+
+
+def color_bins(codes: Ints) -> Ints:
+    """Each sample's place in a stack of histograms, one for each fruit (row)."""
+    return _bin_table().take(codes) + np.arange(len(codes))[:, None] * _BINS
+
+
+def histograms(bins: Ints, weights: Floats | None = None) -> Floats:
+    """Smoothed counts, flat, to be indexed by `color_bins`."""
+    flat_weights = None if weights is None else weights.ravel()
+    counts = np.bincount(bins.ravel(), flat_weights, len(bins) * _BINS).astype(np.float32)
+    smooth = cv2.sepFilter2D(counts.reshape(-1, _CHROMA_BINS), -1, _BLUR, _BLUR)
+    return np.asarray(_LIGHT_BLUR @ smooth.reshape(len(bins), _LIGHT_BINS, -1)).ravel()
+
+
+def pooled(counts: Floats) -> Floats:
+    """The sum of a stack of histograms."""
+    return np.asarray(counts.reshape(-1, _BINS).sum(axis=0))

@@ -1,0 +1,80 @@
+"""The camera's motion, read from the fruit themselves, for when no transform gives it.
+
+It serves identity and counting only. It drifts, so no position that is handed out rests on it.
+"""
+
+import cv2
+import numpy as np
+
+from picking_perception.arrays import Floats, Pose
+from picking_perception.picking.geometry import (
+    dot,
+    inverted,
+    squared_distances,
+    transformed,
+)
+
+_VOTERS = 24
+_LONGEST_JUMP = 0.25
+"""The most by which a frame's motion may differ from that of the frame before."""
+_MATCH = 0.02
+_STIFFNESS = np.diag([0.01, 0.01, 0.01, 0.003, 0.003, 0.003])
+
+
+class Odometry:
+    def __init__(self) -> None:
+        self._pose = np.eye(4)
+        self._step = np.eye(4)
+
+    def locate(self, seen: Floats, known: Floats) -> Pose:
+        """`map_from_camera`, from fruit centres in the camera's frame (best first) and the map's."""
+        pose = self._pose @ self._step
+        seen, known = seen[:_VOTERS], transformed(inverted(pose), known)
+        correction = _align(seen, known) if len(seen) and len(known) else None
+        if correction is None:
+            self._step = np.eye(4)
+        else:
+            pose = pose @ correction
+            self._step = self._step @ correction
+        self._pose = pose
+        return pose
+
+
+def _align(seen: Floats, known: Floats) -> Pose | None:
+    """The small motion that lays `seen` on `known`, if most of what can match does."""
+    gaps = squared_distances(seen, known)
+    shift = np.zeros(3)
+    if np.mean(gaps.min(axis=1) < _MATCH**2) < 0.6:
+        # Each pairing of a fruit with a track proposes a shift. The true one is proposed most.
+        nearest = gaps.argsort(axis=1)[:, :12]
+        shifts = (known[nearest] - seen[:, None]).reshape(-1, 3)
+        votes = np.exp(-squared_distances(shifts, shifts) / (2 * _MATCH**2)).sum(axis=1)
+        jumps = dot(shifts, shifts) / _LONGEST_JUMP**2
+        best = (votes - jumps - 100 * (jumps > 1)).argmax()
+        if jumps[best] > 1 or votes[best] < min(0.3 * len(seen), 2.5):
+            return None
+        shift = shifts[best]
+
+    motion = np.eye(4)
+    motion[:3, 3] = shift
+    for width in (_MATCH, _MATCH / 2):
+        points = transformed(motion, seen)
+        errors = known[squared_distances(points, known).argmin(axis=1)] - points
+        weights = np.exp(-dot(errors, errors) / (2 * width**2))
+        slopes = np.concatenate(
+            [np.broadcast_to(np.eye(3), (len(points), 3, 3)), _turning(points)], axis=1
+        )
+        normal = np.einsum("n,nik,njk->ij", weights, slopes, slopes) + _STIFFNESS
+        change = np.linalg.solve(normal, np.einsum("n,nik,nk->i", weights, slopes, errors))
+        step = np.eye(4)
+        step[:3, :3], step[:3, 3] = cv2.Rodrigues(change[3:])[0], change[:3]
+        motion = step @ motion
+    return motion
+
+
+_AXIS_TURNS = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(1, 0, 2).reshape(3, 9)
+
+
+def _turning(points: Floats) -> Floats:
+    """(n, 3, 3): how each point moves with a turn about each axis."""
+    return (points @ _AXIS_TURNS).reshape(-1, 3, 3)

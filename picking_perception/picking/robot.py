@@ -1,0 +1,62 @@
+"""The robot in its own view: which places are its parts, and which it can reach."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from picking_perception.arrays import Bools, Floats, Pose
+from picking_perception.errors import SettingsError, TransformError
+from picking_perception.picking.geometry import lengths, transformed
+from picking_perception.picking.settings import PickingSettings, Region
+from picking_perception.sources.images import read_image
+
+
+def pose_of(name: str, poses: Mapping[str, Pose]) -> Pose:
+    if name not in poses:
+        raise TransformError(f"the frame has no transform from the camera to {name!r}")
+    return poses[name]
+
+
+def inside(regions: Iterable[Region], poses: Mapping[str, Pose], points: Floats) -> Bools:
+    """Which points (..., 3), in the camera's frame, lie in any of the regions."""
+    found = np.zeros(points.shape[:-1], bool)
+    for region in regions:
+        local = transformed(pose_of(region.frame, poses), points)
+        found |= ((local >= region.low) & (local <= region.high)).all(axis=-1)
+    return found
+
+
+def reachable(settings: PickingSettings, poses: Mapping[str, Pose], points: Floats) -> Bools:
+    found = np.ones(len(points), bool)
+    if settings.workspace:
+        found = inside(settings.workspace_regions, poses, points)
+    if settings.arm_frame:
+        distances = lengths(transformed(pose_of(settings.arm_frame, poses), points))
+        found &= (distances >= settings.min_reach) & (distances <= settings.max_reach)
+    return found
+
+
+class ImageMask:
+    """The pixels that always show the robot."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._drawn = read_image(Path(path).expanduser()).mean(axis=2) > 127
+        self._fitted = self._drawn
+        if self._drawn.all():
+            raise SettingsError(f"image_mask {path} is all white: paint only the robot white")
+
+    def fitted(self, width: int, height: int) -> Bools:
+        """The mask at the frame's size, which may differ from its own by a scale only."""
+        if self._fitted.shape != (height, width):
+            own_height, own_width = self._drawn.shape
+            if abs(own_width / own_height * height / width - 1) > 0.02:
+                raise SettingsError(
+                    f"image_mask {self._path} is {own_width}x{own_height}, but frames are "
+                    f"{width}x{height}: draw it on a frame of this camera"
+                )
+            drawn = self._drawn.view(np.uint8)
+            self._fitted = cv2.resize(drawn, (width, height), interpolation=cv2.INTER_NEAREST) > 0
+        return self._fitted

@@ -1,0 +1,118 @@
+"""Reads a frame at chosen pixels, for all fruit at once. No whole image is ever converted."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from picking_perception.arrays import Array, Bools, Floats, Image, Ints
+from picking_perception.camera import Camera
+from picking_perception.frame import Depth
+
+_NEAREST, _FARTHEST = 1e-4, 1e5
+"""Wide enough that depth in the wrong unit still gives fruit, whose size then tells of it."""
+_NODES = np.array([(x, y) for y in (-1.0, 0.0, 1.0) for x in (-1.0, 0.0, 1.0)])
+
+
+class Pattern:
+    """Fixed offsets (2, s) from the middle of a patch.
+
+    Lens and perspective are worked out exactly at nine nodes of each patch, and interpolated
+    between them, which costs one matrix product however many samples there are.
+    """
+
+    def __init__(self, offsets: Floats) -> None:
+        self.offsets = offsets.astype(np.float32)
+        reach = 0.85 * np.abs(offsets).max()
+        self.nodes = _NODES * reach
+        x, y = (np.stack([t * (t - 1) / 2, 1 - t * t, t * (t + 1) / 2]) for t in offsets / reach)
+        self._weights = (y[:, None] * x).reshape(9, -1).astype(np.float32)
+
+    def spread(self, at_nodes: Floats) -> Floats:
+        """Values (n, 9, k) at the nodes, interpolated to (k, n, s)."""
+        count, _, size = at_nodes.shape
+        flat = at_nodes.transpose(2, 0, 1).astype(np.float32, order="C").reshape(-1, 9)
+        return (flat @ self._weights).reshape(size, count, self._weights.shape[1])
+
+
+@dataclass(frozen=True)
+class Samples:
+    pixels: Floats
+    """(2, ...): x and y, measured from the image's corner as boxes are."""
+    indices: Ints
+    depths: Floats
+    """In metres. 0 where there is no measurement."""
+    outside: Bools
+    robot: Bools
+    """Under the image mask."""
+
+
+@dataclass(frozen=True)
+class Sensor:
+    color: Image
+    depth: Depth
+    camera: Camera
+    robot_mask: Bools | None = None
+
+    def read(self, pixels: Floats) -> Samples:
+        height, width = self.color.shape[:2]
+        x = np.minimum(np.maximum(pixels[0], 0), width - 0.5)
+        y = np.minimum(np.maximum(pixels[1], 0), height - 0.5)
+        outside = (x != pixels[0]) | (y != pixels[1])
+        indices = (y.astype(np.int32) * width + x.astype(np.int32)).astype(np.intp)
+        depths = self.depth.at(indices).astype(np.float32)
+        depths *= self.depth.metres_per_unit
+        robot = np.zeros_like(outside)
+        if self.robot_mask is not None:
+            robot = _at(self.robot_mask, indices) & ~outside
+        depths[~((depths > _NEAREST) & (depths < _FARTHEST)) | outside | robot] = 0
+        return Samples(pixels, indices, depths, outside, robot)
+
+    def read_around(
+        self, centers: Floats, spans: Floats, pattern: Pattern
+    ) -> tuple[Samples, Floats]:
+        """Samples a plane through each centre, whose axes are the rows of `spans` (n, 2, 3).
+
+        Also gives how far along each ray the depth lies, where the plane is at 1.
+        """
+        nodes = centers[:, None] + pattern.nodes @ spans
+        nodes[..., 2] = np.maximum(nodes[..., 2], 0.05 * centers[:, None, 2])
+        # Pixel times depth is linear on a plane, so perspective is interpolated exactly.
+        nodes[..., :2] = self.pixels(nodes) * nodes[..., 2:]
+        spread = pattern.spread(nodes)
+        nearness = 1 / np.maximum(spread[2], _NEAREST)
+        samples = self.read(spread[:2] * nearness)
+        return samples, samples.depths * nearness
+
+    def pixels(self, points: Floats) -> Floats:
+        """Where points appear. A lens model holds only in the image; past it, a pinhole goes on."""
+        rays = points / points[..., 2:]
+        low, high = _field_of_view(self.camera)
+        held = np.minimum(np.maximum(rays, low), high)
+        beyond = (rays - held)[..., :2] * (self.camera.fx, self.camera.fy)
+        return np.asarray(self.camera.project(held) + beyond + 0.5)
+
+    def colors(self, indices: Ints) -> Array:
+        return _at(self.color, indices)
+
+
+@lru_cache(maxsize=8)
+def _field_of_view(camera: Camera) -> tuple[Floats, Floats]:
+    rays = camera.rays((_NODES + 1) / 2 * (camera.width, camera.height) - 0.5)
+    return rays.min(axis=0), rays.max(axis=0)
+
+
+def _at(image: Array, indices: Ints) -> Array:
+    if image.flags.c_contiguous:
+        return image.reshape(-1, *image.shape[2:]).take(indices, axis=0)
+    return np.asarray(image[np.divmod(indices, image.shape[1])])
+
+
+def read_masks(masks: Bools, boxes: Floats, pixels: Floats) -> Bools:
+    """Whether pixels (2, n, s) lie on the masks (n, m, m) that are stretched over `boxes`."""
+    low = boxes[:, :2].T[..., None]
+    share = (pixels - low) / np.maximum(boxes[:, 2:].T[..., None] - low, 1e-6)
+    within = ((share >= 0) & (share < 1)).all(axis=0)
+    column = (share[0] * within * masks.shape[2]).astype(np.intp)
+    row = (share[1] * within * masks.shape[1]).astype(np.intp)
+    return np.asarray(masks[np.arange(len(masks))[:, None], row, column] & within)
