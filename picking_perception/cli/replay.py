@@ -48,6 +48,6 @@ def run(args: Namespace) -> None:
     lost = f" ({summary['lost_frames']} more lost)" if summary["lost_frames"] else ""
     statuses = ", ".join(f"{count} {status}" for status, count in summary["statuses"].items())
     print(
-        f"{summary['frames']} frames{lost}, {summary['fruit_count']} fruit"
-        + (f": {statuses}" if statuses else "")
+        f"frames: {summary['frames']}{lost}, fruit: {summary['fruit_count']}"
+        + (f" ({statuses})" if statuses else "")
     )

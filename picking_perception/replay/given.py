@@ -11,8 +11,6 @@ import numpy as np
 from picking_perception.detections import Detections
 from picking_perception.errors import InputError
 
-MAX_BOXES = 2000
-"""In one frame."""
 MAX_FILE_BYTES = 2**30
 
 
@@ -35,8 +33,6 @@ def read_detections(path: Path, labels: tuple[str, ...]) -> dict[int, Detections
         except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"{path}, entry {number}: {error}") from None
         rows[index].append(row)
-        if len(rows[index]) > MAX_BOXES:
-            raise InputError(f"{path}: frame {index} is over the limit of {MAX_BOXES} boxes")
     tables = {index: np.array(boxes) for index, boxes in rows.items()}
     return {
         index: Detections(table[:, :4], table[:, 4], table[:, 5].astype(np.int64))

@@ -74,7 +74,11 @@ def _process(
             epoch, earlier = frame.epoch, _joined(earlier, pipeline.census())
             pipeline.reset()
         boxes = None if given is None else given.get(frame.index, Detections.empty())
-        targets = pipeline.process(frame, boxes)
+        try:
+            targets = pipeline.process(frame, boxes)
+        except InputError as error:
+            faults.add(str(error), frame.index, lost=True)
+            continue
         for warning in (*frame.warnings, *pipeline.warnings):
             faults.add(warning, frame.index)
         faults.tell()

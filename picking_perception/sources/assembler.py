@@ -31,8 +31,11 @@ class _Waiting:
     message: Message
     index: int
     stamp_ns: int
-    epoch: int
     arrived: float
+
+    def follows(self, earlier: "_Waiting") -> bool:
+        step = (self.stamp_ns - earlier.stamp_ns) / 1e9
+        return 0 < step <= max(self.arrived - earlier.arrived, 0) + _LEAP
 
 
 class FrameAssembler:
@@ -58,7 +61,9 @@ class FrameAssembler:
         self._lock = threading.Lock()
         self._waiting: deque[_Waiting] = deque()
         self._losses: deque[LostFrame] = deque(maxlen=2 * MAX_WAITING)
-        self._last_color: tuple[int, float] | None = None
+        self._last: _Waiting | None = None
+        # An image far off in time is a jump or a bad stamp; the next one tells which.
+        self._suspect: _Waiting | None = None
         self._depths = DepthHistory[Message](settings.max_stamp_difference, MAX_WAITING)
         self._info: Message = None
         self._depth_info: Message = None
@@ -66,22 +71,20 @@ class FrameAssembler:
         self._watch = ImageWatch()
 
     def add_color(self, message: Message) -> None:
-        stamp_ns, now = stamp_of(message), self._clock()
         with self._lock:
-            index, self.received = self.received, self.received + 1
-            if self._last_color:
-                step_ns, elapsed = stamp_ns - self._last_color[0], now - self._last_color[1]
-                if -REWIND_NS <= step_ns <= 0:
-                    cause = "the colour stamps do not advance: the driver must stamp each image"
-                    self._lose(LostFrame(index, stamp_ns, cause))
-                    return
-                if step_ns < 0 or step_ns / 1e9 - elapsed > _LEAP:
-                    self._jump_to(stamp_ns)
-            self._last_color = stamp_ns, now
-            self._waiting.append(_Waiting(message, index, stamp_ns, self.time_jumps, now))
-            if len(self._waiting) > MAX_WAITING + 1:
-                self._waiting.popleft()
-                self.dropped += 1
+            image = _Waiting(message, self.received, stamp_of(message), self._clock())
+            self.received += 1
+            if self._suspect and self._last and image.follows(self._last):
+                self._lose_image(self._suspect, "its stamp is far from those around it")
+                self._suspect = None
+            self._jump(image.stamp_ns)
+            if self._last is None or image.follows(self._last):
+                self._queue(image)
+            elif 0 <= self._last.stamp_ns - image.stamp_ns <= REWIND_NS:
+                cause = "the colour stamps do not advance: the driver must stamp each image"
+                self._lose_image(image, cause)
+            else:
+                self._suspect = image
 
     def lose_color(self, cause: str) -> None:
         """Counts a colour image that could not be read, so that later ones keep their index."""
@@ -108,7 +111,7 @@ class FrameAssembler:
     @property
     def is_waiting(self) -> bool:
         """Whether a colour image is held, so that `newest_frame` is worth calling."""
-        return bool(self._waiting)
+        return bool(self._waiting or self._suspect)
 
     def newest_frame(self) -> Frame | None:
         """The newest complete frame not yet given, if any. Older ones are dropped.
@@ -117,6 +120,8 @@ class FrameAssembler:
         """
         with self._lock:
             overdue = self._clock() - self._settings.max_wait
+            if self._suspect and self._suspect.arrived < overdue:
+                self._jump()
             capture = None
             for waiting in reversed(list(self._waiting)):
                 if capture:
@@ -130,6 +135,8 @@ class FrameAssembler:
         """Each settled colour image in turn. `final` says that no more messages will come."""
         while True:
             with self._lock:
+                if final:
+                    self._jump()
                 count = len(self._waiting)
                 give_up = final or count > MAX_WAITING
                 capture = self._settle(self._waiting[0], final=give_up) if count else None
@@ -142,13 +149,26 @@ class FrameAssembler:
             if is_stuck:
                 return
 
-    def _jump_to(self, stamp_ns: int) -> None:
+    def _queue(self, image: _Waiting) -> None:
+        self._last = image
+        self._waiting.append(image)
+        if len(self._waiting) > MAX_WAITING + 2:  # Only if frames are not being taken.
+            self._waiting.popleft()
+            self.dropped += 1
+
+    def _jump(self, now_ns: int | None = None) -> None:
+        """Takes the suspect image, if there is one, as the first of a new epoch."""
+        if self._suspect is None:
+            return
+        first, self._suspect = self._suspect, None
         self.time_jumps += 1
-        for waiting in self._waiting:
-            self._lose(LostFrame(waiting.index, waiting.stamp_ns, "time jumped while it waited"))
-        self._waiting.clear()
-        self._depths.rewind(stamp_ns)
-        self._transforms.rewind(stamp_ns)
+        while self._waiting:
+            self._lose_image(self._waiting.popleft(), "time jumped while it waited")
+        if now_ns is None:
+            now_ns = first.stamp_ns + round((self._clock() - first.arrived) * 1e9)
+        self._depths.rewind(now_ns)
+        self._transforms.rewind(now_ns)
+        self._queue(first)
 
     def _settle(self, waiting: _Waiting, *, final: bool) -> Capture | None:
         """Takes the image off the list if it is complete, or never will be."""
@@ -159,7 +179,7 @@ class FrameAssembler:
         except PickingError as error:
             if isinstance(error, PendingError | TransformPendingError) and not final:
                 return None
-            self._lose(LostFrame(waiting.index, waiting.stamp_ns, str(error)))
+            self._lose_image(waiting, str(error))
         self._waiting.remove(waiting)
         return capture
 
@@ -187,7 +207,7 @@ class FrameAssembler:
                 poses[name] = self._transforms.lookup(name, frame_id, waiting.stamp_ns)
         return Capture(
             index=waiting.index,
-            epoch=waiting.epoch,
+            epoch=self.time_jumps,
             frame_id=frame_id,
             color=waiting.message,
             info=info,
@@ -219,6 +239,9 @@ class FrameAssembler:
             return None
         self.problem = None
         return frame
+
+    def _lose_image(self, image: _Waiting, cause: str) -> None:
+        self._lose(LostFrame(image.index, image.stamp_ns, cause))
 
     def _lose(self, loss: LostFrame) -> None:
         self.lost += 1

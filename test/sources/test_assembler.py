@@ -202,11 +202,28 @@ def test_a_jump_in_time_starts_afresh(restart):
         rig.move(time, 1.0)
         rig.both(time)
     assert rig.assembler.newest_frame().epoch == 0
-    rig.both(restart)
+    rig.both(restart, restart + 100)
     assert rig.assembler.newest_frame() is None
     rig.move(restart, 2.0)
     frame = rig.assembler.newest_frame()
     assert (frame.epoch, frame.poses["odom"][0, 3]) == (1, 2)
+
+
+@pytest.mark.parametrize("stray", [-50_000, 50_000])
+def test_one_bad_stamp_costs_its_frame_alone(stray):
+    rig = Rig()
+    rig.both(0)
+    rig.color(stray)
+    rig.both(66)
+    frames = [result for result in rig.assembler.frames() if isinstance(result, Frame)]
+    assert [(frame.index, frame.epoch) for frame in frames] == [(0, 0), (2, 0)]
+
+
+def test_a_lone_frame_after_a_jump_is_not_held_for_ever():
+    rig = Rig()
+    rig.both(9000, 0)
+    rig.now += 1
+    assert times_of(rig.assembler.newest_frame()) == (0, 0)
 
 
 def test_a_camera_that_was_away_is_no_jump():

@@ -8,7 +8,7 @@ from rosbags.highlevel import AnyReader
 
 from picking_perception.cli.main import main
 from picking_perception.detections import box_iou
-from picking_perception.pipeline import Pipeline
+from picking_perception.pipeline import MOST_DETECTIONS, Pipeline
 
 from .making import COLOR, DEPTH, INFO, write_bag
 
@@ -185,7 +185,6 @@ BOX = {"image_id": 0, "category_id": 1, "bbox": [1, 2, 3, 4], "score": 0.5}
         ([BOX, {**BOX, "bbox": [1, 2, -3, 4]}], "entry 2: bbox has a negative"),
         ([{**BOX, "bbox": [1, 2, 3, float("nan")]}], "four numbers"),
         ([{"image_id": 0}], "lacks 'category_id'"),
-        ([BOX] * 2001, "limit of 2000"),
     ],
 )
 def test_bad_detections_are_refused(content, words, bag, refusal, tmp_path):
@@ -211,6 +210,29 @@ def test_the_output_bag_holds_the_lines_targets(name, bag, replay, tmp_path):
     statuses = [fruit.results[1].hypothesis.class_id for fruit in heard["fruit"][-1].detections]
     assert statuses == [f"status:{target['status']}" for target in targets if target["center"]]
     assert len(heard["detections"][-1].detections) == len(targets)
+
+
+def test_real_ros_reads_the_output_bag(bag, replay, tmp_path):
+    serialization = pytest.importorskip("rclpy.serialization")
+    vision = pytest.importorskip("vision_msgs.msg")
+    lines, _ = replay(bag, "--output-bag", tmp_path / "out")
+    with AnyReader([tmp_path / "out"]) as reader:
+        last = {link.topic.split("/")[2]: bytes(data) for link, _, data in reader.messages()}
+    best = lines[-1]["targets"][0]
+    fruit = serialization.deserialize_message(last["fruit"], vision.Detection3DArray).detections[0]
+    boxes = serialization.deserialize_message(last["detections"], vision.Detection2DArray)
+    assert (fruit.id, fruit.bbox.size.x) == (
+        str(best["id"]),
+        pytest.approx(best["diameter"], abs=1e-6),
+    )
+    assert boxes.detections[0].bbox.size_x == best["box"][2] - best["box"][0]
+
+
+def test_a_frame_with_too_many_boxes_is_lost_alone(scene, bag, replay, tmp_path):
+    (tmp_path / "many.json").write_text(json.dumps([BOX] * (MOST_DETECTIONS + 1)))
+    lines, summary = replay(bag, "--detections", tmp_path / "many.json")
+    assert [line["frame"] for line in lines] == list(range(1, scene.FRAMES))
+    assert "limit" in summary["faults"][0]["message"]
 
 
 def test_the_report_tells_of_lost_frames(folder, replay, tmp_path):
