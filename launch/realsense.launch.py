@@ -13,13 +13,13 @@ from picking_perception.ros.launching import describe
 def actions(launch):
     name = launch.values["camera_name"] or launch.values["namespace"].rpartition("/")[2] or "camera"
     topics = f"/{name}/{name}"
-    nodes = launch.nodes(
-        color_topic=f"{topics}/color/image_raw",
-        camera_info_topic=f"{topics}/color/camera_info",
-        depth_topic=f"{topics}/aligned_depth_to_color/image_raw",
-        realsense_frame=f"{name}_color_optical_frame",
-    )
-    settings = launch.settings()
+    presets = {
+        "color_topic": f"{topics}/color/image_raw",
+        "camera_info_topic": f"{topics}/color/camera_info",
+        "depth_topic": f"{topics}/aligned_depth_to_color/image_raw",
+        "realsense_frame": f"{name}_color_optical_frame",
+    }
+    settings, nodes = launch.settings(**presets), launch.nodes(**presets)
     return nodes if settings.realsense else [driver(name, settings), *nodes]
 
 
@@ -31,7 +31,7 @@ def driver(name, settings):
         "rgb_camera.color_profile": settings.realsense_profile,
         "depth_module.color_profile": settings.realsense_profile,  # the D405 has no rgb_camera
         "depth_module.depth_profile": settings.realsense_profile,
-        "align_depth.enable": True,
+        "align_depth.enable": "aligned_depth" in settings.depth_topic,
         "enable_sync": True,
         # The driver's launch file turns these off, but the driver itself does not.
         **{f"enable_{stream}": False for stream in ("infra", "infra1", "infra2", "gyro", "accel")},

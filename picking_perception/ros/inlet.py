@@ -75,7 +75,7 @@ class Inlet:
 
     def drain(self) -> Iterator[Message]:
         """The messages that have come, oldest first."""
-        for _ in range(self._depth):
+        for _ in range(max(self._depth, self.subscription.qos_profile.depth)):
             taken = self.subscription.handle.take_message(self._terms.message_type, False)
             if taken is None:
                 return

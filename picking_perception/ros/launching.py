@@ -27,6 +27,7 @@ class Launch:
 
     def __init__(self, context: LaunchContext) -> None:
         self.values: Mapping[str, str] = dict(context.launch_configurations)
+        self._config = Path(self.values["config"]) if self.values["config"] else None
 
     def is_on(self, name: str) -> bool:
         value = self.values[name].lower()
@@ -35,16 +36,15 @@ class Launch:
         return value in ("true", "1")
 
     def settings(self, **presets: str) -> Settings:
-        """The config file, then the launch file's presets, then the arguments."""
-        config = self.values["config"]
-        return load_settings(Path(config) if config else None, self._assignments(presets))
+        """The launch file's presets, changed by the config file, and then by the arguments."""
+        return load_settings(self._config, self._assignments(presets))
 
     def nodes(self, **presets: str) -> list[Action]:
         """The node, and RViz if it is asked for."""
         settings = self.settings(**presets)  # a mistake stops the launch before anything starts
         options = [f"--set={assignment}" for assignment in self._assignments(presets)]
-        if self.values["config"]:
-            options.append(f"--config={self.values['config']}")
+        if self._config:
+            options.append(f"--config={self._config}")
         shared = {
             "namespace": self.values["namespace"] or None,
             "parameters": [{"use_sim_time": self.is_on("use_sim_time")}],
@@ -61,7 +61,12 @@ class Launch:
     def _assignments(self, presets: Mapping[str, str]) -> list[str]:
         names = (declared.name for declared in Settings.declarations())
         given = {name: self.values[name] for name in names if self.values[name] != _UNSET}
-        return [f"{name}={value}" for name, value in {**presets, **given}.items()]
+        configured = load_settings(self._config)
+        unchanged = (
+            name for name in presets if getattr(configured, name) == getattr(Settings, name)
+        )
+        values = {name: presets[name] for name in unchanged} | given
+        return [f"{name}={value}" for name, value in values.items()]
 
 
 def describe(

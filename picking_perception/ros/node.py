@@ -131,7 +131,6 @@ class PerceptionNode(LifecycleNode):  # type: ignore[misc]
         self.get_logger().info(
             f"{detector.model.name} runs on {detector.runtime_name}: {detector.runtime_reason}"
         )
-        gc.collect()
         gc.freeze()  # or each full collection would stall a frame to scan the libraries' objects
 
     def _clean_up(self) -> None:

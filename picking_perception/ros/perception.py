@@ -18,7 +18,7 @@ from picking_perception.ros.outputs import Outputs
 from picking_perception.ros.realsense import RealSenseSource
 from picking_perception.ros.source import Source
 from picking_perception.ros.topics import TopicSource
-from picking_perception.ros.trust import FreezeWatch, staleness
+from picking_perception.ros.trust import FreezeWatch, absurdity, staleness
 from picking_perception.settings import Settings
 
 _STOP_WAIT = 2.0
@@ -74,8 +74,13 @@ class Perception:
             self.settings = settings
 
     def show_claim(self) -> None:
-        with self.pipeline() as (pipeline, now_ns):
-            self._outputs.show_claim(pipeline.claimed(now_ns))
+        """Gives way to a frame that holds the pipeline, so that the beat is never late."""
+        if self._lock.acquire(blocking=False):
+            try:
+                now_ns = self._node.get_clock().now().nanoseconds
+                self._outputs.show_claim(self._pipeline.claimed(now_ns))
+            finally:
+                self._lock.release()
 
     def start(self) -> None:
         self._check_stopped()
@@ -130,16 +135,17 @@ class Perception:
             age, fault = (now_ns - (frame.stamp_ns or 0)) / 1e9, None
             if frame.depth is not None:
                 spent, limit = time.monotonic() - start, self.settings.max_target_age
-                fault = self._freeze_watch.distrust(frame) or staleness(
-                    age=age, spent=spent, limit=limit, now_ns=now_ns
+                fault = (
+                    self._freeze_watch.distrust(frame)
+                    or staleness(age=age, spent=spent, limit=limit, now_ns=now_ns)
+                    or absurdity(targets, self._pipeline.warnings)
                 )
             self.outcome = Outcome(fault, frame.warnings + self._pipeline.warnings)
             if fault:
                 self._outputs.withhold(targets)
             elif frame.depth is not None:
                 self._outputs.offer(targets, seconds=self.settings.blind_time)
-            if claimed := self._pipeline.claimed(now_ns):
-                self._outputs.show_claim(claimed)
+            self._outputs.show_claim(self._pipeline.claimed(now_ns))
         self.source.meter.frame_answered(age, self._pipeline.timings | {"detect": detect_time})
         self._outputs.describe(frame, targets, self.detector.model.crop.labels)
 

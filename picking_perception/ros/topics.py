@@ -1,7 +1,5 @@
 """Frames from a camera's topics."""
 
-from dataclasses import replace
-
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
@@ -29,7 +27,7 @@ class TopicSource(Source):
             )
             if (topic := getattr(settings, name))
         }
-        super().__init__(node, replace(settings, **remapped))
+        super().__init__(node, settings.updated(remapped))
         self._given = settings
         self._images: Sinks = {}
         self._calibration: list[Inlet] = []

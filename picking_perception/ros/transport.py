@@ -40,12 +40,10 @@ def enlarge_receive_buffers() -> None:
     A profile cannot do this: it would need a UDP transport of its own, which would ignore the
     user's choice to keep ROS on localhost.
     """
-    buffer_size = socket.SOL_SOCKET, socket.SO_RCVBUF
     for descriptor in Path("/proc/self/fd").iterdir():
-        with (
-            suppress(OSError),  # it is no socket
-            socket.fromfd(int(descriptor.name), socket.AF_INET, socket.SOCK_DGRAM) as opened,
-        ):
-            is_udp = opened.getsockopt(socket.SOL_SOCKET, socket.SO_PROTOCOL) == socket.IPPROTO_UDP
-            if is_udp and opened.getsockopt(*buffer_size) < _WANTED_BYTES:
-                opened.setsockopt(*buffer_size, _WANTED_BYTES)
+        with suppress(OSError):  # it was closed meanwhile
+            if descriptor.is_socket():
+                with socket.socket(fileno=os.dup(int(descriptor.name))) as opened:
+                    size = opened.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
+                    if opened.proto == socket.IPPROTO_UDP and size < _WANTED_BYTES:
+                        opened.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _WANTED_BYTES)

@@ -5,6 +5,7 @@ import numpy as np
 from picking_perception.arrays import Array, Pose
 from picking_perception.frame import Frame
 from picking_perception.sources.health import FROZEN
+from picking_perception.targets import Status, Targets
 
 _SAMPLE_STEP = 16
 _STILL = 0.003
@@ -28,6 +29,11 @@ class FreezeWatch:
         elif not np.allclose(poses[:1], self._first_poses[:1], rtol=0, atol=_STILL):
             return FROZEN
         return next((warning for warning in frame.warnings if warning != FROZEN), None)
+
+
+def absurdity(targets: Targets, warnings: tuple[str, ...]) -> str | None:
+    """Fruit of absurd size mean that the node is blind, unless others are sound enough to pick."""
+    return warnings[0] if warnings and Status.PICKABLE not in targets.statuses else None
 
 
 def staleness(*, age: float, spent: float, limit: float, now_ns: int) -> str | None:

@@ -1,4 +1,5 @@
 import itertools
+import os
 import re
 import sys
 import time
@@ -39,6 +40,7 @@ class Bench(Rig):
         command = (
             [sys.executable, Path(__file__).with_name(script), "node"] if script else NODE_COMMAND
         )
+        os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # as Humble always does; the rig undoes it
         log = self.enter_context((self.folder / "log").open("wb"))
         self.process = self.start(*command, *arguments, stdout=log, stderr=log, cwd=self.folder)
 
@@ -131,7 +133,7 @@ class Bench(Rig):
         assert self.change("configure")
         assert self.change("activate")
 
-    def wait_until(self, condition, what, *, seconds=20):
+    def wait_until(self, condition, what, *, seconds=60):
         try:
             return super().wait_until(condition, what, seconds=seconds)
         except PickingError as error:

@@ -1,5 +1,8 @@
 """Namespaces, simulated time, QoS overrides and the node's own RealSense."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -11,6 +14,7 @@ from rosgraph_msgs.msg import Clock
 
 from picking_perception.ros.frame_publisher import FramePublisher
 from picking_perception.ros.messages import messages
+from picking_perception.ros.rig import Rig
 from picking_perception.settings import Settings
 from picking_perception.sources.decoding import stamp_of
 
@@ -104,3 +108,14 @@ def test_the_node_opens_a_realsense_itself(open_bench, shots, orchard):
     bench.wait_until(lambda: not offered(), "a withdrawal")
     (bench.folder / "plugged").touch()
     bench.repeat(lambda: bench.camera.send(transforms), offered, "targets again")
+
+
+def test_a_rig_leaves_nothing_open_and_puts_the_environment_back():
+    def state():
+        return len(list(Path("/proc/self/fd").iterdir())), dict(os.environ)
+
+    for _ in range(2):  # the first opens what lasts, such as the log
+        before = state()
+        with Rig():
+            assert os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] == "LOCALHOST"
+    assert state() == before

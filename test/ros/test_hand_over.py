@@ -108,8 +108,10 @@ def test_markers_and_the_picture_show_the_fruit(bench, shots):
     markers, pictures = bench.listen("~/markers", MarkerArray), bench.listen("~/annotated", Image)
     bench.see_fruit()
     bench.repeat(bench.send, lambda: markers and pictures, "markers and a picture")
+    stamp_ns = bench.send()
+    bench.wait_until(lambda: stamp_of(markers[-1].markers[-1]) == stamp_ns, "the latest markers")
     clear, *drawn = markers[-1].markers
-    fruit = bench.answer_to(stamp_of(drawn[0]), bench.fruit).detections
+    fruit = bench.answer_to(stamp_ns, bench.fruit).detections
     assert clear.action == Marker.DELETEALL
     balls = [marker.pose for marker in drawn if marker.type == Marker.SPHERE]
     assert balls == [each.bbox.center for each in fruit]

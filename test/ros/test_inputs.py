@@ -122,8 +122,7 @@ def test_a_black_image(bench):
 def test_depth_in_the_wrong_unit(bench, shots):
     tenths = Depth(np.minimum(shots[0].depth.values, 6000) * 10, 0.001)
     depth = frame_messages(replace(shots[0], depth=tenths))["depth"]
-    bench.hear("unit", lambda: bench.send(depth=depth))
-    assert not bench.answer_to(bench.send(depth=depth)).poses
+    assert_blind(bench, "wrong unit", lambda: bench.send(depth=depth))
 
 
 def test_a_frozen_image_is_told_of_and_withheld_once_the_camera_moves(bench, shots):
