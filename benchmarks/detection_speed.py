@@ -12,14 +12,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "test/sources"))
-import making
 
 from picking_perception.detection.detector import Detector
 from picking_perception.detection.runtimes.catalogue import RUNTIMES, compute_capability
@@ -33,7 +29,7 @@ from picking_perception.sources.recording import recorded_frames
 
 SIZES = ((848, 480), (1280, 720), (1920, 1080))
 ROUNDS, FRAMES_A_ROUND = 6, 20
-BAG_LENGTHS = (30, 330)
+HERE = Path(__file__).resolve().parent
 
 
 def working_detectors(**settings):
@@ -96,51 +92,12 @@ def race(timers, file):
     return {name: np.percentile(1000 * np.array(t), (50, 99)).tolist() for name, t in times.items()}
 
 
-def replay_milliseconds(frames, folder):
-    """What one more 848x480 frame of an uncompressed bag adds to `replay --jsonl`, and start-up."""
-    size, seconds = SIZES[0], []
-    for length in BAG_LENGTHS:
-        records = [(making.START_NS, making.INFO, making.info(frames[0].camera.resized(*size)))]
-        for index in range(length):
-            # A real camera never sends the same image twice, and a frozen one is refused.
-            frame, stamp = (
-                frames[index * len(frames) // length],
-                making.START_NS + index * 33_333_333,
-            )
-            color = cv2.add(
-                cv2.resize(frame.color, size, interpolation=cv2.INTER_AREA), (index % 3,) * 4
-            )
-            depth = cv2.resize(frame.depth.values, size, interpolation=cv2.INTER_NEAREST_EXACT)
-            records.append((stamp, making.COLOR, making.image(color, "rgb8", stamp)))
-            records.append((stamp, making.DEPTH, making.image(depth, "16UC1", stamp)))
-        bag = making.write_bag(folder / f"bag-{length}", records)
-        command = [
-            sys.executable,
-            "-m",
-            "picking_perception",
-            "replay",
-            bag,
-            "--jsonl",
-            folder / "out.jsonl",
-        ]
-        runs = []
-        for _ in range(3):
-            start = time.perf_counter()
-            subprocess.run(command, check=True, capture_output=True)
-            runs.append(time.perf_counter() - start)
-        seconds.append(np.median(runs))
-    lines = [json.loads(line) for line in (folder / "out.jsonl").read_text().splitlines()]
-    assert len(lines) == BAG_LENGTHS[1]
-    each, start_up = np.polyfit(BAG_LENGTHS, seconds, 1)
-    return 1000 * each, start_up, np.mean([len(line["targets"]) for line in lines])
-
-
 def main(args, folder):
     if args.frames:
         frames = list(recorded_frames(args.frames, Settings(), print))
     else:
         view = SimulatedCamera(0, d435_color(*SIZES[-1])).view(grow_orchard(seed=0), facing_row(1))
-        frames = [replace(view.frame, poses={})]
+        frames = [view.frame]
     detectors = dict(working_detectors())
     images = [frame.color for frame in frames]
     ap50 = validation_ap50(args.labels) if args.labels else {}
@@ -151,7 +108,7 @@ def main(args, folder):
 
     timers = {name: our_timer(detector) for name, detector in detectors.items()}
     if args.peer:
-        command = [args.peer.absolute(), Path(__file__).resolve().with_name("peer.py")]
+        command = [args.peer.absolute(), HERE / "peer.py"]
         pipe = subprocess.PIPE
         peer = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd=folder)
         runtimes = ["cuda-fp16", "cuda-fp32"] if compute_capability() else ["onnx", "openvino"]
@@ -165,8 +122,9 @@ def main(args, folder):
             rows[name] += figures
     header = ["ms a frame", *(title for w, h in SIZES for title in (f"{w}x{h}", "p99"))]
     print(text_table(header, rows.values(), digits=1))
-    each, start_up, fruit = replay_milliseconds(frames, folder)
-    print(f"\nreplay: {each:.1f} ms a frame with {fruit:.0f} fruit; start-up {start_up:.1f} s")
+    if args.frames:
+        print("\nreplay at 848x480", flush=True)
+        subprocess.run([sys.executable, HERE / "replay_speed.py", args.frames], check=True)
     if any(share < 0.9 for _, share, _ in checks):
         sys.exit("a runtime's boxes differ from the CPU's")
 

@@ -18,10 +18,10 @@ from picking_perception.training.lighting import log_uniform, relit
 Batch = tuple[Tensor, list[Tensor]]
 
 VIEW_SIDE, VIEWS = 320, 16
-_LARGE_SIDE, _LARGE_VIEWS, _LARGE_EVERY = 512, 6, 7
+_LARGE_SIDE, _LARGE_VIEWS, _LARGE_EVERY = 512, 6, 5
 """Now and then a batch of larger views, which can hold a fruit that fills the camera's frame."""
 _LONGEST_KEPT_SIDE = 1280
-_CACHED_IMAGES = 2000
+_CACHED_IMAGES = 2500
 _SMALLEST_FRUIT_PX = 11
 
 
@@ -46,7 +46,7 @@ class Batches(Dataset[Batch]):
         random = np.random.default_rng([self._seed, index])
         large = index % _LARGE_EVERY == _LARGE_EVERY - 1
         side, count = (_LARGE_SIDE, _LARGE_VIEWS) if large else (VIEW_SIDE, VIEWS)
-        views = [self._view(random, side, 0.6 if large else 0.12) for _ in range(count)]
+        views = [self._view(random, side, 0.75 if large else 0.22) for _ in range(count)]
         images = torch.from_numpy(np.stack([image for image, _ in views]))
         return images, [torch.from_numpy(truth).float() for _, truth in views]
 
@@ -71,7 +71,7 @@ class Batches(Dataset[Batch]):
         choice = random.random()
         if choice < close:
             truth = self._paint(canvas, random, close_up=True)
-        elif choice < close + 0.25:
+        elif choice < close + 0.15:
             truth = self._paint(canvas, random, close_up=False)
         else:
             x, y = random.integers(side // 3, side * 2 // 3, 2)
@@ -103,10 +103,10 @@ class Batches(Dataset[Batch]):
             widths = (truth[:, 2:4] - truth[:, :2]).max(axis=1)
             zoom = max(zoom, min(_SMALLEST_FRUIT_PX / np.median(widths), 1.0))
             if close_up or random.random() < 0.7:
-                fruit = random.choice(len(truth), p=widths**2 / (widths**2).sum())
+                fruit = random.choice(len(truth), p=widths / widths.sum())
                 focus = (truth[fruit, :2] + truth[fruit, 2:4]) / 2
                 if close_up:
-                    zoom = room.min() * log_uniform(random, 0.25, 1.0) / widths[fruit]
+                    zoom = room.min() * log_uniform(random, 0.22, 0.85) / widths[fruit]
         elif close_up:
             zoom *= log_uniform(random, 1.5, 6)
 

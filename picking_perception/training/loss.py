@@ -1,5 +1,6 @@
 """Which cells answer for which fruit (task-aligned assignment, Feng et al. 2021), and the loss."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -33,6 +34,10 @@ def _assign(scores: Tensor, boxes: Tensor, centers: Tensor, truth: Tensor) -> tu
     return cells, owners, quality * overlap.amax(dim=1)[owners]
 
 
+def _emphasis(truth: Tensor) -> float:
+    return math.sqrt(max(6 / (len(truth) + 1), 1))
+
+
 def detection_loss(predictions: Predictions, truths: Sequence[Tensor]) -> Tensor:
     """`truths` has, for each image, rows of x1, y1, x2, y2 and class."""
     logits, boxes, centers = predictions
@@ -43,8 +48,12 @@ def detection_loss(predictions: Predictions, truths: Sequence[Tensor]) -> Tensor
             cells, owners, quality = _assign(logits[image].sigmoid(), boxes[image], centers, truth)
             wanted[image, cells, truth[owners, 4].long()] = quality
             wanted_boxes[image, cells] = truth[owners, :4]
-    weights = wanted.sum(dim=2)
+    # A close-up holds few fruit, and would count for little beside a view of many small ones.
+    emphasis = torch.tensor([_emphasis(truth) for truth in truths], device=logits.device)[:, None]
+    weights = wanted.sum(dim=2) * emphasis
     chosen = weights > 0
     box_loss: Tensor = complete_box_iou_loss(boxes[chosen], wanted_boxes[chosen]) @ weights[chosen]
-    score_loss = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="sum")
+    score_loss = functional.binary_cross_entropy_with_logits(
+        logits, wanted, emphasis[..., None], reduction="sum"
+    )
     return (score_loss + _BOX_WEIGHT * box_loss) / weights.sum().clamp(min=len(truths))

@@ -13,7 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from outline import CELL, cell_to_image
-from painting import add_distractors, paste, recolored, speckled
+from painting import add_distractors, paste, recolored, speckled, whitened, without_red
 from tqdm import tqdm, trange
 
 from picking_perception.datasets.load import load_data_set
@@ -67,7 +67,7 @@ def collage(background, boxes, fruit, random):
     for row, (x1, y1, x2, y2) in enumerate(boxes.astype(int)):
         owners[max(y1, 0) : y2, max(x1, 0) : x2] = row
     areas = [max((owners == row).sum(), 1) for row in range(len(boxes))]
-    size = np.exp(random.uniform(np.log(45), np.log(300)))
+    size = np.exp(random.uniform(np.log(40), np.log(280)))
     variety, center = random.integers(2**31), random.uniform(0, SIDE, 2)
     for _ in range(random.integers(2, 4 + int(700 / size))):
         bunched = center + size * random.uniform(0.6, 1) * np.sin(
@@ -81,6 +81,11 @@ def collage(background, boxes, fruit, random):
         covered = paste(canvas, piece, center, random)
         owners[covered] = len(areas)
         areas.append(max(covered.sum(), 1))
+    for _ in range(random.integers(1, 3 + int(300 / size))):
+        ball = whitened(fruit[random.integers(len(fruit))], random)
+        zoom = size * random.uniform(0.6, 1.4) / len(ball)
+        ball = cv2.resize(ball, None, fx=zoom, fy=zoom)
+        owners[paste(canvas, ball, random.uniform(0, SIDE, 2), random)] = -1
     owners[add_distractors(canvas, size, random)] = -1
     kept = []
     for row, area in enumerate(areas):
@@ -104,7 +109,9 @@ def real_images(data, outlines, random):
         fruit += [piece for mask in masks if (piece := cut_out(pixels, mask)) is not None]
         orchard.append((image.path, boxes))
         yield image.path, boxes
-        if masks and random.random() < 0.3:
+        if image.tags["stage"] == "ripening" and random.random() < 0.65:
+            yield without_red(pixels, random), boxes
+        if masks and random.random() < 0.2:
             share = cv2.blur(np.max(masks, axis=0), (3, 3))[..., None] / 255
             yield (pixels * (1 - share) + recolored(pixels, random) * share).astype(np.uint8), boxes
 

@@ -26,6 +26,26 @@ def recolored(pixels, random):
     return (cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB) * 255).astype(np.uint8)
 
 
+def without_red(pixels, random):
+    """The whole scene with all that is red turned green or yellow, even the glimpses."""
+    hsv = cv2.cvtColor(pixels.astype(np.float32) / 255, cv2.COLOR_RGB2HSV)
+    hue = (hsv[..., 0] + 90) % 360 - 90
+    share = np.clip((random.uniform(42, 60) - hue) / 12, 0, 1)
+    wanted = random.uniform(48, 100) + hue * random.uniform(0, 0.25)
+    hsv[..., 0] = (hue + share * (wanted - hue)) % 360
+    return (cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB) * 255).clip(0, 255).astype(np.uint8)
+
+
+def whitened(piece, random):
+    """An RGBA fruit turned into a white ball, with the light and shade of a real photo."""
+    grey = cv2.GaussianBlur(piece[..., :3].max(axis=2), (0, 0), len(piece) / 12).astype(np.float32)
+    shade = random.uniform(195, 265) + (grey - grey.mean()) * random.uniform(0.2, 0.9)
+    tint = np.array([random.uniform(0.92, 1), random.uniform(0.95, 1), 1])
+    outline, middle = np.zeros(grey.shape, np.uint8), np.array(grey.shape[::-1]) // 2
+    cv2.ellipse(outline, middle.tolist(), (middle - 2).tolist(), 0, 0, 360, 255, -1, cv2.LINE_AA)
+    return np.dstack([(shade[..., None] * tint).clip(0, 255), outline]).astype(np.uint8)
+
+
 def _noise(shape, cells, random):
     coarse = random.normal(0, 1, cells).astype(np.float32)
     return cv2.resize(coarse, shape[1::-1], interpolation=cv2.INTER_CUBIC)[..., None]
@@ -62,7 +82,7 @@ def _shape(size, random):
     side = int(size * random.uniform(0.9, 1.7))
     y, x = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
     kind = random.choice(
-        ["leaf", "branch", "ball", "tape", "finger"], p=[0.5, 0.1, 0.15, 0.15, 0.1]
+        ["leaf", "branch", "ball", "tape", "finger"], p=[0.5, 0.1, 0.12, 0.2, 0.08]
     )
     shade = 1 + 0.15 * _noise(x.shape, (4, 4), random)[..., 0]
     if kind == "leaf":

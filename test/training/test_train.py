@@ -112,7 +112,7 @@ def test_boxes_stay_on_their_fruit_through_augmentation(tmp_path, monkeypatch):
     write_yolo(tmp_path, "a", image, [50, 100, 150, 160])
     data = load_data_set(tmp_path)
     batches = Batches(data.train, data.classes, size=400, seed=0, workers=0)
-    views = [view for index in (0, 1, 6) for view in zip(*batches[index], strict=True)]
+    views = [view for index in (0, 1, 4) for view in zip(*batches[index], strict=True)]
     shares = [
         (pixels[y1:y2, x1:x2] > 127).float().mean()
         for pixels, truth in views
