@@ -73,10 +73,13 @@ class Scene:
         return self.start_ns + tick * 10**9 // rate
 
     def ticks(self, rate):
-        """Waits for each tick from now on, and gives its number and its time."""
-        for tick in itertools.count((time.time_ns() - self.start_ns) * rate // 10**9 + 1):
+        """Waits for each tick, and gives its number and time. A starved process skips some."""
+        tick = 0
+        while True:
+            tick = max(tick + 1, (time.time_ns() - self.start_ns) * rate // 10**9)
             wall_ns = self.tick_ns(tick, rate)
-            time.sleep(max(wall_ns - time.time_ns(), 0) / 1e9)
+            if (wait_ns := wall_ns - time.time_ns()) > 0:
+                time.sleep(wait_ns / 1e9)
             yield tick, wall_ns
 
 

@@ -10,6 +10,10 @@ from picking_perception.ros.transport import LOSS_CURE
 
 _ENOUGH = 0.8
 """The share of the camera's frames that should be answered."""
+_TOO_SELDOM = (
+    "targets are not renewed before they expire: the computer is overloaded, or the camera is slow "
+    "or late (see blind_time and max_target_age)"
+)
 
 
 def examine(perception: Perception, *, is_ready: bool, progress: str | None) -> Health:
@@ -22,7 +26,7 @@ def examine(perception: Perception, *, is_ready: bool, progress: str | None) -> 
         warnings += [warning for warning in outcome.warnings if warning != outcome.fault]
         if reading and reading.answered_hz < _ENOUGH * reading.camera_hz:
             warnings.append(_why_frames_are_dropped(perception, reading))
-    is_working = is_ready or (is_recent and not outcome.fault)
+    is_working = is_ready if settings.depth_topic else is_recent and not outcome.fault
     return Health(
         "publishing targets" if settings.depth_topic else "publishing 2D detections only",
         None if is_working else _why_blind(perception, is_recent, progress),
@@ -36,7 +40,7 @@ def _why_blind(perception: Perception, is_recent: bool, progress: str | None) ->
     if is_recent and outcome.fault:
         return outcome.fault
     if busy_since is None or time.monotonic() - busy_since < LULL:
-        return perception.source.problem() or "waiting for a frame"
+        return perception.source.problem() or _TOO_SELDOM
     return progress or (
         f"{perception.detector.runtime_name} has been at one frame for "
         f"{time.monotonic() - busy_since:.1f} s: it is too slow or has hung; "
@@ -55,7 +59,9 @@ def _why_frames_are_dropped(perception: Perception, reading: Reading) -> str:
         )
     if reading.received_hz < _ENOUGH * reading.camera_hz:
         return f"{dropped}, as the rest never arrive; check the load and the cable, or {LOSS_CURE}"
-    return f"{dropped}; the latest cause: {perception.source.last_loss or 'the computer is busy'}"
+    if reading.lost_hz > (sent - answered) / 2:
+        return f"{dropped}; the latest cause: {perception.source.last_loss}"
+    return f"{dropped}, as the computer is too busy; see what else runs on it"
 
 
 def _facts(perception: Perception, reading: Reading | None) -> dict[str, str]:

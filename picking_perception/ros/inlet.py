@@ -56,7 +56,7 @@ class Inlet:
     ) -> None:
         self.topic: str = node.resolve_topic_name(topic)
         self.was_heard = False
-        self._heard_at = time.monotonic()
+        self._heard_at = self.empty_at = time.monotonic()
         self._node, self._depth, self._latched = node, depth, latched
         self._given_topic = topic  # remapping must not be applied twice
         self._types = {
@@ -66,8 +66,8 @@ class Inlet:
 
     @property
     def silence(self) -> float:
-        """Seconds since the last message was taken."""
-        return time.monotonic() - self._heard_at
+        """Seconds for which nothing is known to have come. A busy reader does not add to them."""
+        return self.empty_at - self._heard_at
 
     @property
     def is_reliable(self) -> bool:
@@ -78,6 +78,7 @@ class Inlet:
         for _ in range(max(self._depth, self.subscription.qos_profile.depth)):
             taken = self.subscription.handle.take_message(self._terms.message_type, False)
             if taken is None:
+                self.empty_at = time.monotonic()
                 return
             self.was_heard, self._heard_at = True, time.monotonic()
             yield taken[0]
@@ -166,6 +167,10 @@ def wait_for_any(node: Node, inlets: Sequence[Inlet], *, seconds: float) -> bool
         for inlet in inlets:
             wait_set.add_subscription(inlet.subscription.handle)
         wait_set.wait(round(seconds * 1e9))
-        return bool(wait_set.get_ready_entities("subscription"))
+        if wait_set.get_ready_entities("subscription"):
+            return True
+        for inlet in inlets:
+            inlet.empty_at = time.monotonic()
+        return False
     finally:
         wait_set.destroy_when_not_in_use()

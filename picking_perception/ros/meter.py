@@ -20,6 +20,8 @@ class Reading:
     """The camera's own pace, by the usual step between its stamps."""
     received_hz: float
     answered_hz: float
+    lost_hz: float
+    """Of images that came, but were damaged or lacked the rest of their frame."""
     age: float
     """The median time from a frame's stamp to its targets."""
     timings: Mapping[str, float]
@@ -32,7 +34,7 @@ class Meter:
     def __init__(self) -> None:
         self.answered = 0
         self._since = 0.0
-        self._images: deque[tuple[float, int]] = deque(maxlen=1000)
+        self._images: deque[tuple[float, int, int]] = deque(maxlen=1000)
         self._answers: deque[tuple[float, float, Mapping[str, float]]] = deque(maxlen=1000)
 
     @property
@@ -40,8 +42,8 @@ class Meter:
         """Seconds since the last colour image came."""
         return time.monotonic() - self._images[-1][0] if self._images else math.inf
 
-    def image_came(self, stamp_ns: int) -> None:
-        self._images.append((time.monotonic(), stamp_ns))
+    def image_came(self, stamp_ns: int, *, lost_so_far: int) -> None:
+        self._images.append((time.monotonic(), stamp_ns, lost_so_far))
 
     def frame_answered(self, age: float, timings: Mapping[str, float]) -> None:
         self.answered += 1
@@ -64,6 +66,7 @@ class Meter:
             camera_hz=1e9 / steps[len(steps) // 4],
             received_hz=1e9 / statistics.fmean(steps),
             answered_hz=(len(answers) - 1) / (answers[-1][0] - answers[0][0]),
+            lost_hz=(images[-1][2] - images[0][2]) * 1e9 / sum(steps),
             age=statistics.median(answer[1] for answer in answers),
             timings={s: statistics.median(a[2].get(s, 0.0) for a in answers) for s in stages},
         )

@@ -23,7 +23,7 @@ from picking_perception.ros.perception import Perception, describe_error
 from picking_perception.ros.settings import NODE_NAME
 from picking_perception.settings import Settings
 
-_BEAT = 0.1
+_BEAT, _SHORTEST_BEAT = 0.1, 0.005
 _DIAGNOSTICS_PERIOD = 1.0
 _UNCONFIGURED = "the node is unconfigured: configure and activate it (`ros2 lifecycle set`)"
 _INACTIVE = "the node is inactive: activate it (`ros2 lifecycle set`)"
@@ -78,7 +78,7 @@ class PerceptionNode(LifecycleNode):  # type: ignore[misc]
             health = self._health()
             self._outputs.diagnose(self._diagnostics.status(health))
             self._diagnostics.log(health, is_active=not self._idleness)
-        return min(_BEAT, self._outputs.time_left or _BEAT)
+        return min(_BEAT, max(self._outputs.time_left, _SHORTEST_BEAT)) if time_left else _BEAT
 
     def start(self) -> bool:
         """Configures and activates, with no lifecycle manager. Returns whether that worked."""

@@ -18,6 +18,7 @@ from picking_perception.reporting.annotate import annotate, annotate_targets
 from picking_perception.ros.markers import marker_array, no_markers
 from picking_perception.ros.messages import image_message, messages
 from picking_perception.ros.parameters import qos_overrides
+from picking_perception.settings import Settings
 from picking_perception.targets import Status, Targets
 
 _TOPICS = {
@@ -46,19 +47,23 @@ class Outputs:
         }
         self._lock = threading.RLock()
         self._offered_until: float | None = None
+        self._stale_at_ns = 0
         self._frame_id = ""
 
     @property
     def time_left(self) -> float:
         """Seconds until the targets on offer must be withdrawn; 0 if there are none."""
-        return max((self._offered_until or 0.0) - time.monotonic(), 0.0)
+        until_blind = (self._offered_until or 0.0) - time.monotonic()
+        until_stale = (self._stale_at_ns - self._clock.now().nanoseconds) / 1e9
+        return max(min(until_blind, float(until_stale)), 0.0)
 
-    def offer(self, targets: Targets, *, seconds: float) -> None:
-        """Publishes the pickable fruit, which hold for that long unless newer ones come."""
+    def offer(self, targets: Targets, settings: Settings) -> None:
+        """Publishes the pickable fruit. They hold until they are stale, or no frame follows."""
         with self._lock:
             self._publishers["~/targets"].publish(messages.pose_array(targets, Status.PICKABLE))
             self._frame_id = targets.frame_id
-            self._change(time.monotonic() + seconds)
+            self._stale_at_ns = (targets.stamp_ns or 0) + round(settings.max_target_age * 1e9)
+            self._change(time.monotonic() + settings.blind_time)
 
     def withhold(self, targets: Targets) -> None:
         """Answers a frame whose targets cannot be trusted."""

@@ -144,7 +144,7 @@ class Perception:
             if fault:
                 self._outputs.withhold(targets)
             elif frame.depth is not None:
-                self._outputs.offer(targets, seconds=self.settings.blind_time)
+                self._outputs.offer(targets, self.settings)
             self._outputs.show_claim(self._pipeline.claimed(now_ns))
         self.source.meter.frame_answered(age, self._pipeline.timings | {"detect": detect_time})
         self._outputs.describe(frame, targets, self.detector.model.crop.labels)

@@ -28,7 +28,7 @@ class _MeteredAssembler(FrameAssembler):
         self._meter = meter
 
     def add_color(self, message: Message) -> None:
-        self._meter.image_came(stamp_of(message))
+        self._meter.image_came(stamp_of(message), lost_so_far=self.lost)
         super().add_color(message)
 
 

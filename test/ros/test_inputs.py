@@ -152,6 +152,15 @@ def test_stamps_far_from_the_clock_give_no_targets(bench, seconds, cause):
     assert not bench.is_ready
 
 
+def test_targets_are_withdrawn_as_they_grow_stale(bench):
+    bench.set(max_target_age=4)
+    last = bench.answer_to(bench.send())
+    bench.wait_until(lambda: bench.targets[-1] is not last and not bench.is_ready, "a withdrawal")
+    assert last.poses
+    assert not bench.targets[-1].poses
+    assert stamp_of(bench.targets[-1]) - stamp_of(last) >= 4 * SECOND
+
+
 def test_a_damaged_frame_costs_that_frame_alone(bench):
     cut = bench.shot()["color"]
     cut.data = cut.data[:1000]

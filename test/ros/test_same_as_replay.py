@@ -110,8 +110,8 @@ def test_a_moving_camera_at_720p(bench, drive, tmp_path, reliable):
     for stamp_ns, line in zip(sent, lines, strict=True):
         assert_same(bench, stamp_ns, line)
     assert bench.targets[-1].poses
-    ids = [str(target["id"]) for target in lines[-1]["targets"] if target["center"]]
-    assert [detection.id for detection in bench.fruit[-1].detections] == ids
+    ids = [target["id"] for target in lines[-1]["targets"] if target["center"]]
+    assert [int(detection.id or -1) for detection in bench.fruit[-1].detections] == ids
 
 
 def test_real_orchard_frames(bench, shared_data, tmp_path):
