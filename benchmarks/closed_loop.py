@@ -2,12 +2,13 @@
 
     python -m benchmarks.closed_loop --mount wrist --seeds 1 2 3
 
-The platform stops every 0.3 m and picks until claims are refused. The camera sees the gripper,
-the fruit in it and the bin. A grip holds only within 10 mm, and one in ten fails even so.
+The platform passes once, driving on 3 cm whenever a claim is refused. The camera sees the
+gripper, the fruit in it and the bin. A grip holds only within 10 mm, and one in ten fails even so.
 """
 
 import argparse
 import json
+import sys
 from collections import Counter
 from dataclasses import dataclass, replace
 
@@ -22,22 +23,22 @@ from picking_perception.ros.demo import SteppedNode
 from picking_perception.ros.rig import Rig
 from picking_perception.settings import Settings
 from picking_perception.simulation import WORLD_FRAME, Orchard, SimulatedCamera, View, grow_orchard
-from picking_perception.simulation.demo import FRAME_PERIOD_NS, START_NS
+from picking_perception.simulation.demo import FRAME_PERIOD_NS, START_NS, STEP
 from picking_perception.simulation.orchard import unit
 from picking_perception.simulation.robot import BASE_FRAME, BIN_PLACES, KEEP_OUT, Robot, tool_pose
 
-STOP_SPACING = 0.3
+RUN_UP = 0.3
+"""Metres driven before the row, and after it."""
 CLEAR_VIEW = 0.75
 """A fruit has been in clear view once this much of it showed, while it was within reach."""
 FAILURE_RATE = 0.1
 NO_PLAN_RATE = 0.03
-PATIENCE = 4
-"""Frames that the platform waits, with every claim refused, before it drives on."""
 
 
 @dataclass(frozen=True)
 class Attempt:
     fruit_id: int
+    error_at_claim: float
     error: float
     was_picked_before: bool
     collides: bool
@@ -49,7 +50,7 @@ class SimulatedArm:
     def __init__(
         self, node: SteppedNode, settings: Settings, robot: Robot, orchard: Orchard, seed: int
     ):
-        self._node, self._settings, self._robot = node, settings, robot
+        self._node, self._settings, self.robot = node, settings, robot
         self.grown = self.on_tree = orchard
         self.attempts: list[Attempt] = []
         self.picked: list[int] = []
@@ -60,6 +61,7 @@ class SimulatedArm:
         self._camera, self._rng = SimulatedCamera(seed), np.random.default_rng([seed, 2])
         self._tool, self._stamp_ns = robot.home, START_NS
         self._held: int | None = None
+        self._error_at_claim = 0.0
         self._blocked: set[int] = set()
         node.warm_up(self._view().frame)
 
@@ -73,16 +75,16 @@ class SimulatedArm:
                     self.last_status[fruit_id] = sighting.status.value
             self._note_clear_fruit(view)
 
-    def drive_to(self, x: float) -> None:
-        for step in np.linspace(self._robot.x, x, 7)[1:]:
-            self._robot = replace(self._robot, x=step)
-            self._tool = self._robot.home
-            self._blocked.clear()
-            self.look()
+    def drive_on(self) -> None:
+        self.robot = replace(self.robot, x=self.robot.x + STEP)
+        self._tool = self.robot.home
+        self._blocked.clear()
+        self.look()
 
     def move_near(self, target: Target, gap: float) -> bool:
         if self._rng.random() < NO_PLAN_RATE:
             return False
+        self._error_at_claim = self._nearest(np.array(target.center))[1]
         self._move(tool_pose(np.array(target.tip(gap)), np.array(target.approach)), frames=3)
         self.look()
         return True
@@ -93,9 +95,8 @@ class SimulatedArm:
         fruit_id, error = self._nearest(np.array(target.center))
         in_bin = np.linalg.norm(self._bin_places() - target.center, axis=1).min() < 0.08
         again = bool(fruit_id in self.picked or in_bin)
-        self.attempts.append(
-            Attempt(fruit_id, error, again, self._collides(fruit_id, tip, direction))
-        )
+        collides = self._collides(fruit_id, tip, direction)
+        self.attempts.append(Attempt(fruit_id, self._error_at_claim, error, again, collides))
         return True
 
     def harvest(self) -> bool:
@@ -110,9 +111,9 @@ class SimulatedArm:
         return True
 
     def withdraw(self) -> None:
-        if not np.array_equal(self._tool, self._robot.home):
+        if not np.array_equal(self._tool, self.robot.home):
             self._move(tool_pose(self._ahead(-STANDOFF), self._tool[:3, 2]), frames=1)
-            self._move(self._robot.home, frames=3)
+            self._move(self.robot.home, frames=3)
         self._held = None
         self.look()
 
@@ -126,7 +127,7 @@ class SimulatedArm:
         return self._tool[:3, 3] + distance * self._tool[:3, 2]
 
     def _bin_places(self) -> Floats:
-        return self._robot.world_from_base[:3, 3] + BIN_PLACES
+        return self.robot.world_from_base[:3, 3] + BIN_PLACES
 
     def _view(self) -> View:
         """Picked fruit are in the gripper, on top of the bin, or buried in it."""
@@ -138,7 +139,7 @@ class SimulatedArm:
         if self._held is not None:
             radius = self.grown.fruit.diameters[self._held] / 2
             scene = scene.with_fruit_at(self._held, self._ahead(radius))
-        return self._robot.view(self._camera, scene, self._tool, self._stamp_ns)
+        return self.robot.view(self._camera, scene, self._tool, self._stamp_ns)
 
     def _nearest(self, center: Floats) -> tuple[int, float]:
         """Among the places where fruit grew, picked or not."""
@@ -151,7 +152,7 @@ class SimulatedArm:
 
     def _note_clear_fruit(self, view: View) -> None:
         truth = view.truth
-        reach = np.linalg.norm(truth.centers - self._robot.world_from_base[:3, 3], axis=1)
+        reach = np.linalg.norm(truth.centers - self.robot.world_from_base[:3, 3], axis=1)
         hanging = ~np.isin(truth.ids, self.picked)
         clear = truth.select(
             (truth.visible >= CLEAR_VIEW) & (reach <= self._settings.max_reach) & hanging
@@ -179,27 +180,25 @@ def _cone(axis: Floats, half_angle: float) -> Floats:
 
 def pick_row(settings: Settings, mount: str, seed: int, length: float) -> SimulatedArm:
     settings = replace(settings, target_frame=WORLD_FRAME, arm_frame=BASE_FRAME, keep_out=KEEP_OUT)
-    stops = np.arange(0, length + STOP_SPACING, STOP_SPACING)
+    orchard = grow_orchard(seed, length=length)
     with Rig() as rig:
         node = SteppedNode(rig, settings, pictures=False)
-        arm = SimulatedArm(node, settings, Robot(mount, 0), grow_orchard(seed, length=length), seed)
+        arm = SimulatedArm(node, settings, Robot(mount, -RUN_UP), orchard, seed)
         client_node = Node("picker", context=rig.node.context)
         rig.callback(client_node.destroy_node)
         picker = Picker(client_node, arm)
-        for stop in stops:
-            arm.drive_to(stop)
-            waited = 0
-            while waited < PATIENCE and len(arm.attempts) < 5 * len(arm.grown.fruit):
-                claimed, _ = picker.pick_one()
-                waited = 0 if claimed else waited + 1
-                if not claimed:
-                    arm.look()
+        while arm.robot.x < length + RUN_UP and len(arm.attempts) < 5 * len(orchard.fruit):
+            claimed, _ = picker.pick_one()
+            if not claimed:
+                arm.drive_on()
+    for attempt in arm.attempts:
+        if attempt.error > TOLERANCE or attempt.was_picked_before or attempt.collides:
+            print(f"seed {seed}: {attempt}", file=sys.stderr)
     return arm
 
 
 def score(rows: list[SimulatedArm]) -> dict[str, object]:
     attempts = [attempt for arm in rows for attempt in arm.attempts]
-    errors = np.array([attempt.error for attempt in attempts])
     left = [
         arm.last_status.get(i, "never located") for arm in rows for i in arm.clear - set(arm.picked)
     ]
@@ -212,11 +211,16 @@ def score(rows: list[SimulatedArm]) -> dict[str, object]:
         "accessible_picked": sum(len(arm.accessible.intersection(arm.picked)) for arm in rows),
         "clear_left_as": dict(Counter(left).most_common()),
         "attempts": len(attempts),
-        "within_10_mm": int((errors <= TOLERANCE).sum()),
-        "median_error_mm": round(1000 * float(np.median(errors)), 1) if attempts else None,
+        "within_10_mm": sum(attempt.error <= TOLERANCE for attempt in attempts),
+        "median_error_mm": _median_mm([attempt.error for attempt in attempts]),
+        "median_error_at_claim_mm": _median_mm([attempt.error_at_claim for attempt in attempts]),
         "attempts_after_picking": sum(attempt.was_picked_before for attempt in attempts),
         "collisions": sum(attempt.collides for attempt in attempts),
     }
+
+
+def _median_mm(errors: list[float]) -> float | None:
+    return round(1000 * float(np.median(errors)), 1) if errors else None
 
 
 def main() -> None:
