@@ -39,6 +39,7 @@ class Pipeline:
         self._settings, self._crop, self._detect = settings, crop, detect
         self._mask = ImageMask(settings.image_mask) if settings.image_mask else None
         self._lap_start = 0.0
+        self._latest: Targets | None = None
         self._start(first_id=0)
 
     def reset(self) -> None:
@@ -78,7 +79,7 @@ class Pipeline:
         if frame.depth is None or frame.camera is None:
             self._latest = self._targets(frame, _Rows(detections), np.eye(4))
         else:
-            sensor = Sensor(frame.color, frame.depth, frame.camera, mask)
+            sensor = Sensor(np.ascontiguousarray(frame.color), frame.depth, frame.camera, mask)
             self._latest = self._process_in_3d(frame, sensor, detections)
         return self._latest
 
@@ -104,7 +105,7 @@ class Pipeline:
         self._scene = Scene(self._crop, first_id)
         self._chooser = Chooser(self._crop)
         self._claims = Claims(self._settings)
-        self._latest: Targets | None = None
+        self._latest = None
 
     @property
     def _up(self) -> Floats:

@@ -154,7 +154,7 @@ def _look_along(
     plane = axes[:, :2] * spans[:, None, None]
     samples, reach = sensor.read_around(centers, plane, _PATTERN)
     measured = reach > 0
-    codes = color_codes(sensor.colors(samples.indices))
+    codes = color_codes(sensor.colors(samples.pixels))
     rigid = measured & ~leaf_table().take(codes)
     short = (reach < 1) & ~samples.robot
     if settings.keep_out:

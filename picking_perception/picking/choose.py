@@ -120,8 +120,8 @@ class Chooser:
             )
             costs[rows] += [1000 * claims.failures(i) for i in candidates]
         for row, fruit_id in enumerate(ids):
-            if status := claims.status(fruit_id):
-                codes[row] = CODES[status]
+            if fate := claims.status(fruit_id):
+                codes[row] = CODES[fate]
         return Choice(codes, approaches, ~(occluded | uncertain), costs)
 
     def _steadied(self, ids: list[int], costs: Floats) -> Floats:
@@ -130,7 +130,7 @@ class Chooser:
         ranks = [self._ranks.get(i, place + 1) for i, place in zip(ids, places, strict=True)]
         costs = costs + _HYSTERESIS * np.array(ranks)
         self._ranks = dict(zip(ids, costs.argsort().argsort().tolist(), strict=True))
-        return costs
+        return np.asarray(costs)
 
 
 def _burial(spheres: Floats, others: Floats) -> Floats:

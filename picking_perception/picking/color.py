@@ -10,8 +10,8 @@ from picking_perception.arrays import Array, Bools, Floats, Ints
 _CHROMA_BINS, _LIGHT_BINS = 16, 3
 _BINS = _CHROMA_BINS**2 * _LIGHT_BINS
 _BIN_WIDTH = 0.16
-_BLUR = np.array([0.2, 1, 0.2], np.float32)
-_LIGHT_BLUR = np.array([[1, 0.4, 0.1], [0.4, 1, 0.4], [0.1, 0.4, 1]], np.float32)
+_BLUR = sum(w * np.eye(_CHROMA_BINS, k=k, dtype="f4") for k, w in ((-1, 0.2), (0, 1), (1, 0.2)))
+_ROW_BLUR = np.kron(np.array([[1, 0.4, 0.1], [0.4, 1, 0.4], [0.1, 0.4, 1]], "f4"), _BLUR)
 
 
 def color_codes(colors: Array) -> Ints:
@@ -47,11 +47,10 @@ def leaf_table() -> Bools:
 
 @cache
 def _bin_table() -> Ints:
-    """Ratios of channels, which shading leaves alone, are binned finely, and brightness coarsely."""
+    """Ratios of channels, which shading leaves alone, are binned finely; brightness coarsely."""
     red, green, blue = np.log(_coded_colors().T + 10)
-    # The outermost bins stay empty, so that a blur cannot leak between histograms.
     warm, cool = (
-        np.clip(ratio / _BIN_WIDTH + middle, 1, _CHROMA_BINS - 2).astype(np.intp)
+        np.clip(ratio / _BIN_WIDTH + middle, 0, _CHROMA_BINS - 1).astype(np.intp)
         for ratio, middle in ((red - green, 5.5), (blue - green, 10.5))
     )
     light = np.digitize(_coded_colors().max(axis=1), (85, 160))
@@ -63,12 +62,12 @@ def color_bins(codes: Ints) -> Ints:
     return _bin_table().take(codes) + np.arange(len(codes))[:, None] * _BINS
 
 
-def histograms(bins: Ints, weights: Floats | None = None) -> Floats:
+def histograms(bins: Ints, weights: Floats | Bools | None = None) -> Floats:
     """Smoothed counts, flat, to be indexed by `color_bins`."""
     flat_weights = None if weights is None else weights.ravel()
     counts = np.bincount(bins.ravel(), flat_weights, len(bins) * _BINS).astype(np.float32)
-    smooth = cv2.sepFilter2D(counts.reshape(-1, _CHROMA_BINS), -1, _BLUR, _BLUR)
-    return np.asarray(_LIGHT_BLUR @ smooth.reshape(len(bins), _LIGHT_BINS, -1)).ravel()
+    smooth = counts.reshape(-1, _CHROMA_BINS) @ _BLUR
+    return np.asarray(_ROW_BLUR @ smooth.reshape(len(bins), -1, _CHROMA_BINS)).ravel()
 
 
 def pooled(counts: Floats) -> Floats:

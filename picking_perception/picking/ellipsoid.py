@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from picking_perception.arrays import Floats
+from picking_perception.arrays import Bools, Floats
 from picking_perception.crop import Crop
 from picking_perception.picking.geometry import dot, lengths, outer
 from picking_perception.picking.outline import AREAS, DIRECTIONS, PATTERN, RINGS, SPOKES, Outline
@@ -23,7 +23,7 @@ _EDGES = slice(_SKIN.stop, _SKIN.stop + SPOKES)
 _SIDES = slice(_EDGES.stop, None)
 _POINTS, _RIM = slice(0, _EDGES.stop), slice(_EDGES.start, None)
 
-_ITERATIONS = 4
+_ITERATIONS = 3
 # Depth noise is correlated, and so are a fruit's bumps: more samples bring no more knowledge.
 _INDEPENDENT_DEPTHS = 18.0
 _INDEPENDENT_EDGES = 12.0
@@ -32,6 +32,8 @@ _COMMON_NOISE = 0.12
 _BUMPS, _EDGE_ERROR, _BOX_ERROR = 0.022, 0.026, 0.1
 _FLATTENING = 0.027
 """The deviation of a semi-axis from the mean radius, for fruit up to 15% flatter than a sphere."""
+_NECK_PULL = 0.06
+"""About how far a pear's neck draws the fit away from its body."""
 _PRIOR_PER_PIXEL = np.array([0] * 9 + [0.7, 0.7, 3])
 
 _HALF_ROOT_3 = 0.75**0.5
@@ -68,6 +70,9 @@ def _beside_box() -> Floats:
 
 _SLOPES, _BESIDE_BOX = _slopes(), _beside_box()
 _PRODUCTS = outer(_SLOPES).reshape(len(_SLOPES), -1)
+_DOME = _SLOPES[_SKIN, :4]
+"""A tilted plane (x, y and 1), and a sphere's front (the third column)."""
+_DOME_PRODUCTS = outer(_DOME).reshape(-1, 16)
 _FACING = _SLOPES[_SKIN, 2] ** 2
 _ROUNDING = -_SHAPES.reshape(5, 9).astype(np.float32)
 _IDENTITY = np.eye(3, dtype=np.float32)
@@ -97,19 +102,36 @@ def fit_ellipsoids(outline: Outline, crop: Crop, up: Floats) -> Ellipsoids:
     off_center = PATTERN.offsets - state[:, :2, None]
     within = np.einsum("nks,nks->ns", off_center, off_center) < (1.1 * radii[:, None]) ** 2
     skin = ((outline.skin > 0.5) & within) * AREAS
+    if crop.shape == "pear":
+        covariances += _NECK_PULL**2 * np.eye(3)
+    # What is flat is a leaf: the fruit, if there is one, is somewhere behind it.
+    flat = _is_flat(outline)
+    covariances[flat, 2, 2] += 1
     return Ellipsoids(
         centers=state[:, _CENTER],
         covariances=covariances,
         diameters=2 * outline_radii * (1 + widening),
-        visible=np.minimum(skin.sum(axis=1) / outline_radii**2, 1),
+        visible=np.minimum(skin.sum(axis=1) / outline_radii**2, 1) * ~flat,
         skin=skin,
     )
 
 
+def _is_flat(outline: Outline) -> Bools:
+    """Whether the skin bulges far less than a sphere would, and noise cannot explain that."""
+    depths = outline.points[:, 2, _SKIN]
+    weights = ((outline.skin[:, _SKIN] > 0.5) & (np.abs(depths) < 2)) * AREAS[_SKIN]
+    normal = (weights @ _DOME_PRODUCTS).reshape(-1, 4, 4) + 1e-5 * np.eye(4)
+    right = (weights * depths) @ _DOME
+    inverse = np.linalg.inv(normal)
+    terms = (inverse @ right[..., None])[..., 0]
+    scatter = np.abs(dot(weights * depths, depths) - dot(terms, right)) + 1e-4
+    doubt = np.sqrt(np.abs(inverse[:, 2, 2]) * scatter / _INDEPENDENT_DEPTHS)
+    return np.asarray((terms[:, 2] < 0.4) & (terms[:, 2] + 1.3 * doubt < 0.9))
+
+
 def _priors(outline: Outline, crop: Crop) -> tuple[Floats, Floats]:
     """The mean and the precision of each unknown, (n, unknowns)."""
-    flattening = _FLATTENING * (1 if crop.shape == "sphere" else 2)
-    spreads = np.array([0.5, 0.5, 0.5, 0.2, *[flattening] * 5, 0.01, 0.01, 0.03])
+    spreads = np.array([0.5, 0.5, 0.5, 0.2, *[_FLATTENING] * 5, 0.01, 0.01, 0.03])
     precisions = (spreads + outline.pixel[:, None] * _PRIOR_PER_PIXEL) ** -2
     means = np.zeros_like(precisions)
     smallest, largest = crop.diameter_range
@@ -156,7 +178,7 @@ def _solve(outline: Outline, crop: Crop) -> tuple[Floats, Floats]:
         right = (weights * residuals) @ _SLOPES + precisions * (means - state)
         if iteration < _ITERATIONS - 1:
             step = np.linalg.solve(normal, right[..., None])[..., 0]
-            state = np.minimum(np.maximum(state + step, -0.7), 0.7).astype(np.float32)
+            state = (state + step).clip(-0.7, 0.7).astype(np.float32)
         if iteration:
             kept = skin_area * fits[:, _SKIN]
             scatter = 1.5 * dot(kept, squares[:, _SKIN]) + 0.05 * first_noise
@@ -166,7 +188,7 @@ def _solve(outline: Outline, crop: Crop) -> tuple[Floats, Floats]:
     columns = np.zeros((count, _UNKNOWNS, 4))
     columns[:, _CENTER, :3], columns[..., 3] = _IDENTITY, right
     solved = np.linalg.solve(normal, columns)
-    state = np.minimum(np.maximum(state + solved[..., 3], -0.7), 0.7).astype(np.float32)
+    state = (state + solved[..., 3]).clip(-0.7, 0.7).astype(np.float32)
     # What disagrees with the fit was weighted down, but is evidence against it all the same.
     agreement = (dot(trust, fits) + 1) / (trust.sum(axis=1) + 1)
     # With little skin in view, the fit leans on more that may be wrong. Set by simulation.

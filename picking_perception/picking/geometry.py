@@ -56,10 +56,9 @@ def sight_axes(points: Floats) -> Floats:
 
 def orientations(approaches: Floats, up: Floats) -> Floats:
     """Quaternions (x, y, z, w) with +Z along each approach and +X as near to `up` as can be."""
-    x = up - approaches * (approaches @ up)[:, None]
-    upright = dot(x, x) < 1e-12
-    x[upright] = up[[1, 2, 0]]
-    x, z = unit(x), approaches
+    level = up - approaches * (approaches @ up)[:, None]
+    level[dot(level, level) < 1e-12] = up[[1, 2, 0]]  # any X suits an upright approach
+    x, z = unit(level), approaches
     y = z[:, [1, 2, 0]] * x[:, [2, 0, 1]] - z[:, [2, 0, 1]] * x[:, [1, 2, 0]]
     # This matrix is 4 q q^T; its row with the largest diagonal gives q most exactly.
     rotation = np.stack([x, y, z], axis=2)

@@ -81,12 +81,14 @@ def _locate_clusters(
     sideways = np.abs(local_up[:, 0]) > np.abs(local_up[:, 1])
     rows = np.arange(len(detections))
     half_width = survey.half_angles[rows, sideways * 1]
-    # A column's median depth lies 0.87 of its radius in front of its axis.
-    distances = front / np.maximum(1 - 0.87 * half_width, 0.5)
+    rays = survey.rays[..., :INSIDE]
+    behind = (rays[2] * survey.depths[:, :INSIDE] / front[:, None] - 1) / half_width[:, None]
+    # A column's median depth lies 0.87 of its radius in front of its axis. One that tapers leaves
+    # part of its box empty, and is thinner by as much.
+    filled = (behind < 1.2).mean(axis=1)
+    distances = front / np.maximum(1 - 0.87 * filled * half_width, 0.5)
     radii = half_width * distances
 
-    rays = survey.rays[..., :INSIDE]
-    behind = (rays[2] * survey.depths[:, :INSIDE] - front[:, None]) / radii[:, None]
     weights = survey.weights / CENTRAL * (np.abs(behind) < 1.2) + 1e-9
     on_plane = (rays / rays[2]).transpose(1, 2, 0) * distances[:, None, None]
     centers = (weights[:, None] @ on_plane)[:, 0] / weights.sum(axis=1, keepdims=True)

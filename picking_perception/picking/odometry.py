@@ -19,6 +19,8 @@ _LONGEST_JUMP = 0.25
 """The most by which a frame's motion may differ from that of the frame before."""
 _MATCH = 0.02
 _STIFFNESS = np.diag([0.01, 0.01, 0.01, 0.003, 0.003, 0.003])
+"""Holds the shifts and turns that a few fruit leave open."""
+_AXIS_TURNS = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(1, 0, 2).reshape(3, 9)
 
 
 class Odometry:
@@ -27,7 +29,7 @@ class Odometry:
         self._step = np.eye(4)
 
     def locate(self, seen: Floats, known: Floats) -> Pose:
-        """`map_from_camera`, from fruit centres in the camera's frame (best first) and the map's."""
+        """`map_from_camera`, from the centres that the camera sees (best first) and the map's."""
         pose = self._pose @ self._step
         seen, known = seen[:_VOTERS], transformed(inverted(pose), known)
         correction = _align(seen, known) if len(seen) and len(known) else None
@@ -61,20 +63,11 @@ def _align(seen: Floats, known: Floats) -> Pose | None:
         points = transformed(motion, seen)
         errors = known[squared_distances(points, known).argmin(axis=1)] - points
         weights = np.exp(-dot(errors, errors) / (2 * width**2))
-        slopes = np.concatenate(
-            [np.broadcast_to(np.eye(3), (len(points), 3, 3)), _turning(points)], axis=1
-        )
+        slopes = np.empty((len(points), 6, 3))
+        slopes[:, :3], slopes[:, 3:] = np.eye(3), (points @ _AXIS_TURNS).reshape(-1, 3, 3)
         normal = np.einsum("n,nik,njk->ij", weights, slopes, slopes) + _STIFFNESS
         change = np.linalg.solve(normal, np.einsum("n,nik,nk->i", weights, slopes, errors))
         step = np.eye(4)
         step[:3, :3], step[:3, 3] = cv2.Rodrigues(change[3:])[0], change[:3]
         motion = step @ motion
     return motion
-
-
-_AXIS_TURNS = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(1, 0, 2).reshape(3, 9)
-
-
-def _turning(points: Floats) -> Floats:
-    """(n, 3, 3): how each point moves with a turn about each axis."""
-    return (points @ _AXIS_TURNS).reshape(-1, 3, 3)

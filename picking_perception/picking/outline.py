@@ -80,23 +80,23 @@ def trace_outlines(sensor: Sensor, detections: Detections, survey: Survey, guess
     measured = (reach > 0).astype(np.float32)
     unseen = samples.outside | samples.robot
 
-    colors = sensor.colors(samples.indices)
+    colors = sensor.colors(samples.pixels)
     codes = color_codes(colors)
     bins = color_bins(codes)
     odds = (guess.skin_colors.take(bins) + 0.3) / (guess.other_colors.take(bins) + 0.3)
-    evidence = np.minimum(np.maximum(np.log(odds), -2.5), 2.5)
+    evidence = np.log(odds).clip(-2.5, 2.5)
     band = (0.2 + 2 * guess.noise / guess.radii).astype(np.float32)[:, None]
     heights = (np.sqrt(np.einsum("nks,nks->ns", points, points)) - 1) / band
     # Depth edges are smeared and shifted, so a clear colour outvotes depth only near the outline.
-    evidence += np.maximum(0.8 - np.square(heights), -1.2) * measured
+    evidence += (0.8 - np.square(heights)).clip(-1.2, 0.8) * measured
     if detections.masks is not None:
         evidence += 3 * read_masks(detections.masks, detections.boxes, samples.pixels) - 1.5
     boxes = survey.boxes.astype(np.float32).T[..., None]
     off_box = np.abs(2 * samples.pixels - (boxes[:2] + boxes[2:])) / (boxes[2:] - boxes[:2])
-    evidence -= np.minimum(np.maximum(np.maximum(off_box[0], off_box[1]) - 1.1, 0) * 10, 3)
+    evidence -= (10 * np.maximum(off_box[0], off_box[1]) - 11).clip(0, 3)
     evidence[unseen] = -4
     skin = 1 / (1 + np.exp(-1.5 * evidence))
-    hidden = np.minimum(np.maximum(-2 * (points[:, 2] + 0.4), 0), measured) + unseen
+    hidden = (-2 * points[:, 2] - 0.8).clip(0, 1) * measured + unseen
 
     edge_radii, edge_trust = _find_edges(skin, hidden, colors)
     in_box = (survey.axes @ guess.centers[..., None])[..., 0] / guess.radii[:, None]
@@ -129,6 +129,6 @@ def _find_edges(skin: Floats, hidden: Floats, colors: Array) -> tuple[Floats, Fl
     strength = drop + 1.2 * change / (change + 60) - 0.5 * np.abs(_STEP_RADII - 1)[:, None]
     step = strength.argmax(axis=1)
     chosen = (np.arange(len(skin))[:, None] * len(_STEPS) + step) * SPOKES + np.arange(SPOKES)
-    contrast = np.minimum(np.maximum(2 * drop.take(chosen) - 0.4, 0), 1)
+    contrast = (2 * drop.take(chosen) - 0.4).clip(0, 1)
     openness = 1 - (_BEYOND @ hidden.reshape(shape)).take(chosen)
     return _STEP_RADII.take(step), contrast * openness * openness * openness

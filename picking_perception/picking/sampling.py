@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
-from picking_perception.arrays import Array, Bools, Floats, Image, Ints
+from picking_perception.arrays import Array, Bools, Floats, Image
 from picking_perception.camera import Camera
 from picking_perception.frame import Depth
 
@@ -32,14 +33,13 @@ class Pattern:
         """Values (n, 9, k) at the nodes, interpolated to (k, n, s)."""
         count, _, size = at_nodes.shape
         flat = at_nodes.transpose(2, 0, 1).astype(np.float32, order="C").reshape(-1, 9)
-        return (flat @ self._weights).reshape(size, count, self._weights.shape[1])
+        return np.asarray(flat @ self._weights).reshape(size, count, self._weights.shape[1])
 
 
 @dataclass(frozen=True)
 class Samples:
     pixels: Floats
     """(2, ...): x and y, measured from the image's corner as boxes are."""
-    indices: Ints
     depths: Floats
     """In metres. 0 where there is no measurement."""
     outside: Bools
@@ -56,17 +56,22 @@ class Sensor:
 
     def read(self, pixels: Floats) -> Samples:
         height, width = self.color.shape[:2]
-        x = np.minimum(np.maximum(pixels[0], 0), width - 0.5)
-        y = np.minimum(np.maximum(pixels[1], 0), height - 0.5)
-        outside = (x != pixels[0]) | (y != pixels[1])
-        indices = (y.astype(np.int32) * width + x.astype(np.int32)).astype(np.intp)
+        x, y = np.floor(pixels).astype(np.int32)
+        # Read as unsigned, a negative number is too large as well.
+        outside = (x.view(np.uint32) >= width) | (y.view(np.uint32) >= height)
+        within = ~outside
+        indices = ((y * width + x) * within).astype(np.intp)
         depths = self.depth.at(indices).astype(np.float32)
         depths *= self.depth.metres_per_unit
-        robot = np.zeros_like(outside)
+        valid = (depths > _NEAREST) & (depths < _FARTHEST) & within
+        robot = np.zeros(outside.shape, bool)
         if self.robot_mask is not None:
-            robot = _at(self.robot_mask, indices) & ~outside
-        depths[~((depths > _NEAREST) & (depths < _FARTHEST)) | outside | robot] = 0
-        return Samples(pixels, indices, depths, outside, robot)
+            robot = self.robot_mask.take(indices) & within
+            valid &= ~robot
+        # Clearing the bits makes 0 of NaN too, and is far quicker than assigning through a mask.
+        bits = depths.view(np.int32)
+        bits *= valid
+        return Samples(pixels, depths, outside, robot)
 
     def read_around(
         self, centers: Floats, spans: Floats, pattern: Pattern
@@ -92,20 +97,16 @@ class Sensor:
         beyond = (rays - held)[..., :2] * (self.camera.fx, self.camera.fy)
         return np.asarray(self.camera.project(held) + beyond + 0.5)
 
-    def colors(self, indices: Ints) -> Array:
-        return _at(self.color, indices)
+    def colors(self, pixels: Floats) -> Array:
+        """(n, s, 3) for float32 pixels (2, n, s). Outside the image is black."""
+        x, y = pixels - 0.5
+        return cv2.remap(self.color, x, y, cv2.INTER_NEAREST)
 
 
 @lru_cache(maxsize=8)
 def _field_of_view(camera: Camera) -> tuple[Floats, Floats]:
     rays = camera.rays((_NODES + 1) / 2 * (camera.width, camera.height) - 0.5)
     return rays.min(axis=0), rays.max(axis=0)
-
-
-def _at(image: Array, indices: Ints) -> Array:
-    if image.flags.c_contiguous:
-        return image.reshape(-1, *image.shape[2:]).take(indices, axis=0)
-    return np.asarray(image[np.divmod(indices, image.shape[1])])
 
 
 def read_masks(masks: Bools, boxes: Floats, pixels: Floats) -> Bools:

@@ -28,7 +28,8 @@ class Scene:
         self._odometry = Odometry()
         self._traits = np.array([(not kind.ripe, kind.defective) for kind in crop.classes], float)
         self._last: tuple[int, Pose] | None = None
-        self._tracks, self._rows = self.tracker.tracks, np.zeros(0, np.intp)
+        self._tracks = self.tracker.tracks
+        self._rows: Ints = np.zeros(0, np.intp)
 
     def observe(
         self,
@@ -78,8 +79,13 @@ class Scene:
         if settings.target_frame:
             lag = self._velocities(estimates["center"], pose, stamp_ns) * settings.timing_error
             estimates["covariance"] += outer(lag) + settings.hand_eye_error**2 * np.eye(3)
-        # A track that was placed on a leaf in front of its fruit must not bar the way to it.
-        solid = (tracks["empty_views"] == 0) & (traces(tracks["covariance"]) < others[:, 3] ** 2)
+        # Neither a picked fruit's ghost, nor a track that was misplaced on a leaf, bars a path.
+        solid = tracks["counted"] & (tracks["empty_views"] == 0)
+        solid &= np.array(
+            [claims.ended.get(i) is not Status.PICKED for i in tracks["id"].tolist()], bool
+        )
+        solid[rows[tracked]] = True
+        solid &= traces(tracks["covariance"]) < others[:, 3] ** 2
         return Fruit(ids, estimates, classes, traits, confirmed, others[solid])
 
     def remember(self, codes: Ints) -> None:

@@ -104,7 +104,7 @@ def _heights(features: Floats, centers: Floats, radii: Floats, bands: Floats) ->
 
 def _closeness(heights: Floats) -> Floats:
     """Tukey's weight: 1 at a height of 0, and 0 from 2.5 on."""
-    return np.square(np.maximum(1 - np.square(heights * 0.4), 0))
+    return np.asarray(np.square((1 - np.square(heights * 0.4)).clip(0, 1)))
 
 
 def _fit_spheres(
@@ -112,7 +112,7 @@ def _fit_spheres(
 ) -> tuple[Floats, Floats, Floats]:
     """Centres (n, k, 3), radii, and the width of the band of points that counts as skin."""
     seeds = survey.distance_quantiles(_QUANTILES)
-    smallest, largest = crop.diameter_range
+    smallest = crop.diameter_range[0]
     angle = (
         survey.half_angles.min(axis=1) if crop.shape == "pear" else survey.half_angles.max(axis=1)
     )
@@ -160,7 +160,7 @@ def _fit_spheres(
 def _score(
     survey: Survey, centers: Floats, radii: Floats, bands: Floats, on_sphere: Floats, crop: Crop
 ) -> tuple[Floats, Floats]:
-    """The log-odds that each sphere is the fruit, and which samples in the box are its near side."""
+    """The log-odds that each sphere is the fruit, and which of the box's samples are on it."""
     sizes = np.sqrt(np.einsum("kns,kns->ns", survey.rays, survey.rays))
     along = centers @ (survey.rays / sizes).transpose(1, 0, 2).astype(float)
     chords = (along**2 - (dot(centers, centers) - radii**2)[..., None]).astype(np.float32)

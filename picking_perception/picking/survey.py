@@ -73,7 +73,7 @@ def survey_boxes(sensor: Sensor, detections: Detections) -> Survey:
     half_angles = (slopes[:, [5, 7], [0, 1]] - slopes[:, [3, 1], [0, 1]]) / 2 / PATTERN.nodes[8]
     spread = PATTERN.spread(np.concatenate([pixels, rays], axis=2))
     samples = sensor.read(spread[:2])
-    codes = color_codes(sensor.colors(samples.indices))
+    codes = color_codes(sensor.colors(samples.pixels))
     bins = color_bins(codes)
 
     # The fruit's colour is one that is common in the box and rare round it.

@@ -1,0 +1,240 @@
+"""Accuracy of locating, tracking and approaching, on simulated rows and on real apples.
+
+    python benchmarks/picking_accuracy.py stills rows real
+
+Each run draws a fresh seed and prints it; `--seed` repeats a run. Boxes come from the truth: tight
+round the visible part, with each edge off by 2.5%. Settings are the defaults.
+"""
+
+import argparse
+import json
+import secrets
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from picking_perception.crop import Crop, FruitClass
+from picking_perception.detection.detector import Detector
+from picking_perception.detections import Detections, box_iou
+from picking_perception.evaluation import spatial
+from picking_perception.pipeline import Pipeline
+from picking_perception.settings import Settings
+from picking_perception.simulation import (
+    WORLD_FRAME,
+    SimulatedCamera,
+    Stereo,
+    d435_color,
+    facing_row,
+    grow_orchard,
+)
+from picking_perception.sources.folder import folder_frames
+from picking_perception.targets import Status
+
+APPLE = Crop((FruitClass("apple"),))
+LEAST_DETECTED = 0.15
+CAMERAS = {
+    "shaded": {},
+    "flat colour": {"flat": True},
+    "640x360, distorted": {"camera": d435_color(640, 360, (0.14, -0.3, 0.001, -0.001, 0.2))},
+    "twice the noise": {"stereo": Stereo(noise=0.008, holes=0.1)},
+}
+
+
+def centroid_plus_depth(frame, boxes):
+    """The usual way, in the camera's frame: the box's middle, at the median depth in the box."""
+    depths = []
+    for x1, y1, x2, y2 in np.maximum(boxes, 0).round().astype(int):
+        patch = frame.depth.values[y1:y2, x1:x2]
+        depths.append(np.median(patch[patch > 0]) if patch.any() else np.nan)
+    rays = frame.camera.rays((boxes[:, :2] + boxes[:, 2:]) / 2 - 0.5)
+    return rays * np.array(depths)[:, None] * frame.depth.metres_per_unit
+
+
+def plus_radius(frame, boxes, points):
+    """The same, pushed back along the ray by the radius that the box suggests."""
+    radii = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) / 2 / frame.camera.fx * points[:, 2]
+    return points * (1 + 0.75 * radii / np.linalg.norm(points, axis=1))[:, None]
+
+
+@dataclass
+class Tally:
+    """A row for each sighting of a fruit."""
+
+    columns: dict = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, view, targets, settings):
+        truth = view.truth.select(view.truth.visible >= LEAST_DETECTED)
+        boxes = targets.detections.boxes
+        truth = truth.select(spatial.match_boxes(boxes, truth, min_iou=0.01))
+        pose = np.eye(4) if settings.target_frame else view.frame.poses[WORLD_FRAME]
+        pickable = np.array([status is Status.PICKABLE for status in targets.statuses], bool)
+        skins = centroid_plus_depth(view.frame, boxes)
+        true_centers = truth.centers if settings.target_frame else truth.camera_centers
+        new = {
+            "fruit": truth.ids,
+            "id": targets.ids,
+            "visible": truth.visible,
+            "ours": targets.centers - true_centers,
+            "centroid": skins - truth.camera_centers,
+            "radius": plus_radius(view.frame, boxes, skins) - truth.camera_centers,
+            "covariance": targets.covariances,
+            "size": targets.diameters - truth.diameters,
+            "pickable": pickable,
+            "collides": [
+                spatial.approach_collides(
+                    view.orchard,
+                    truth.ids[row],
+                    pose[:3, :3] @ targets.surfaces[row] + pose[:3, 3],
+                    pose[:3, :3] @ targets.approaches[row],
+                    settings.gripper_radius,
+                    settings.gripper_length,
+                )
+                for row in np.flatnonzero(pickable)
+            ],
+        }
+        for name, column in new.items():
+            self.columns[name].extend(column)
+
+    def __getitem__(self, name):
+        return np.array(self.columns[name])
+
+    def errors(self, method):
+        visible = self["visible"]
+        half = spatial.error_statistics(self[method][visible >= 0.5])
+        quarter = spatial.error_statistics(self[method][(visible >= 0.25) & (visible < 0.5)])
+        return {
+            "half visible or more: median": f"{1000 * half.median:.1f} mm",
+            "half visible or more: within 10 mm": f"{half.within_tolerance:.1%}",
+            "quarter to half visible: within 10 mm": f"{quarter.within_tolerance:.1%}",
+        }
+
+    def figures(self):
+        visible, pickable = self["visible"], self["pickable"]
+        offered, judged = spatial.error_statistics(self["ours"][pickable]), visible >= 0.25
+        coverage = spatial.covariance_coverage(self["ours"][judged], self["covariance"][judged])
+        size_error = np.nanmean(np.abs(self["size"][visible >= 0.5]))
+        return {
+            "sightings": len(visible),
+            **self.errors("ours"),
+            "half visible or more: diameter MAE": f"{1000 * size_error:.1f} mm",
+            "pickable: within 10 mm": f"{offered.within_tolerance:.1%}",
+            "three quarters visible: called pickable": f"{pickable[visible >= 0.75].mean():.1%}",
+            "truth in the 95% ellipsoid": f"{coverage:.1%}",
+            "approaches that meet fruit or wood": f"{self['collides'].mean():.2%}",
+        }
+
+
+def print_table(title, columns):
+    print(f"\n| {title} | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
+    for name in next(iter(columns.values())):
+        print(f"| {name} | {' | '.join(str(c.get(name, '')) for c in columns.values())} |")
+
+
+def given_boxes(view, rng):
+    return view.truth.select(view.truth.visible >= LEAST_DETECTED).detections(rng)
+
+
+def stills(args):
+    rng, settings, tallies = np.random.default_rng(args.seed), Settings(), {}
+    for name, options in CAMERAS.items():
+        tally = tallies[name] = Tally()
+        for seed in rng.integers(2**31, size=args.scenes).tolist():
+            view = SimulatedCamera(seed, **options).view(grow_orchard(seed), facing_row(1.0))
+            targets = Pipeline(settings, APPLE, None).process(view.frame, given_boxes(view, rng))
+            tally.add(view, targets, settings)
+    columns = {name: tally.figures() for name, tally in tallies.items()}
+    columns["centroid + depth"] = tallies["shaded"].errors("centroid")
+    columns["centroid + depth + radius"] = tallies["shaded"].errors("radius")
+    print_table("single frames", columns)
+
+
+def rows(args):
+    """Along a 3 m row and back at 3 cm a frame; in turn shaded, flat, and swaying by 8 mm."""
+    rng = np.random.default_rng(args.seed)
+    setups = {"target_frame": Settings(target_frame=WORLD_FRAME), "no target_frame": Settings()}
+    tallies = {name: Tally() for name in setups}
+    counts = {name: defaultdict(list) for name in setups}
+    stops = np.arange(0.3, 2.7, 0.03)
+    for turn, seed in enumerate(rng.integers(2**31, size=args.rows).tolist()):
+        orchard = grow_orchard(seed, length=3.0, sway=0.008 * (turn % 3 == 2))
+        camera, truths = SimulatedCamera(seed, flat=turn % 3 == 1), []
+        pipelines = {name: Pipeline(settings, APPLE, None) for name, settings in setups.items()}
+        first = len(tallies["target_frame"].columns["id"])
+        for index, x in enumerate([*stops, *stops[::-1]]):
+            view = camera.view(orchard, facing_row(x), index * 10**9 // 15)
+            truths.append(view.truth)
+            boxes = given_boxes(view, rng)
+            for name, pipeline in pipelines.items():
+                tallies[name].add(view, pipeline.process(view.frame, boxes), setups[name])
+        countable = spatial.countable_ids(truths)
+        for name, pipeline in pipelines.items():
+            census, tally, count = pipeline.census(), tallies[name], counts[name]
+            pairs = np.column_stack([tally["fruit"], tally["id"]])[first:]
+            offers = np.unique(pairs[tally["pickable"][first:]], axis=0)[:, 0]
+            count["true count"].append(len(countable))
+            count["counted"].append(census.count)
+            count["offered at some time"].append(len(set(offers)))
+            count["offered under a second id"].append(len(offers) - len(set(offers)))
+            if setups[name].target_frame:  # the other's map drifts, so it cannot be laid on truth
+                score = spatial.score_count(census.centers, orchard, countable)
+                for fault in ("missed", "doubles", "phantoms", "glimpsed"):
+                    count[fault].append(getattr(score, fault))
+    columns = {}
+    for name, count in counts.items():
+        worst = np.abs(np.divide(count["counted"], count["true count"]) - 1).max()
+        totals = {key: sum(values) for key, values in count.items()}
+        columns[name] = tallies[name].figures() | totals | {"worst row's count": f"{worst:.1%} off"}
+    print_table("passes along a row", columns)
+
+
+def real(args):
+    """Calliper diameters of the 26 apples of apple-rgbd, each seen in two frames."""
+    measured = json.loads((args.data / "measured.json").read_text())
+    apples = [entry for entry in measured if not entry["fruit"].startswith("BALL")]
+    settings = Settings(model=args.model)
+    detector = Detector(settings)
+    pipeline = Pipeline(settings, detector.model.crop, detector.detect)
+    pairs = defaultdict(list)
+    for index, frame in enumerate(folder_frames(args.data, settings)):
+        entries = [entry for entry in apples if entry["image_id"] == index]
+        boxes = np.array([entry["bbox"] for entry in entries], float)
+        boxes[:, 2:] += boxes[:, :2]
+        given = Detections(boxes, np.ones(len(boxes)), np.zeros(len(boxes), int))
+        for name, detections in (("the model's boxes", None), ("the data set's boxes", given)):
+            targets = pipeline.process(frame, detections)
+            overlaps = box_iou(boxes, targets.detections.boxes)
+            for entry, overlap in zip(entries, overlaps, strict=True):
+                diameter = targets.diameters[overlap.argmax()]
+                if overlap.max() > 0.3 and np.isfinite(diameter):
+                    pairs[name].append((1000 * diameter, entry["diameter_mm"]))
+    columns = {}
+    for name, found in pairs.items():
+        ours, truth = np.array(found).T
+        columns[name] = {
+            "sightings located": f"{len(found)} of {len(apples)}",
+            "diameter MAE": f"{np.abs(ours - truth).mean():.1f} mm",
+            "bias": f"{(ours - truth).mean():+.1f} mm",
+            "r": f"{np.corrcoef(ours, truth)[0, 1]:.2f}",
+        }
+    print_table("real apples", columns)
+
+
+def main():
+    parts = {"stills": stills, "rows": rows, "real": real}
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("parts", nargs="+", choices=list(parts))
+    parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
+    parser.add_argument("--scenes", type=int, default=100, help="stills for each camera")
+    parser.add_argument("--rows", type=int, default=6)
+    parser.add_argument("--model", default="apple")
+    parser.add_argument("--data", type=Path, default=Path("../shared/data/apple-rgbd"))
+    args = parser.parse_args()
+    print(f"seed {args.seed}")
+    for part in args.parts:
+        parts[part](args)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,126 @@
+"""Scenes made of a few balls, where a test needs to place each thing exactly."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from picking_perception.camera import Camera
+from picking_perception.crop import Crop, FruitClass
+from picking_perception.detections import Detections
+from picking_perception.frame import Depth, Frame
+from picking_perception.picking.settings import PickingSettings
+from picking_perception.pipeline import Pipeline
+
+APPLE = Crop((FruitClass("apple"),))
+CAMERA = Camera(width=424, height=240, fx=305.0, fy=305.0, cx=212.0, cy=120.0)
+RED, GREEN, BROWN, GREY = (190, 40, 35), (60, 125, 50), (100, 75, 50), (120, 120, 125)
+# The camera's optical frame in a world whose z is up and whose y it looks along.
+LOOKING_ALONG_Y = np.array([[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
+
+
+@dataclass
+class Thing:
+    """Ellipsoids of one colour. Those with a `kind` are fruit, and get one box."""
+
+    centers: np.ndarray
+    radii: np.ndarray
+    color: tuple
+    kind: int | None = None
+
+
+class Stage:
+    """Things are placed in the frame of a camera at rest: x right, y down, z ahead."""
+
+    frame_ns = 100_000_000
+
+    def __init__(self, crop=APPLE, camera=CAMERA, **settings):
+        self.settings = PickingSettings(**settings)
+        self.pipeline = Pipeline(self.settings, crop, None)
+        self.camera, self.things, self.now_ns = camera, [], 0
+        self.rng = np.random.default_rng(0)
+        pixels = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), axis=-1)
+        self._rays = camera.rays(pixels.astype(float)).astype(np.float32)
+
+    def add(self, centers, radii, color, kind=None):
+        centers = np.array(centers, float).reshape(-1, 3)
+        self.things.append(Thing(centers, np.broadcast_to(radii, centers.shape), color, kind))
+        return self.things[-1]
+
+    def fruit(self, center, diameter=0.074, color=RED, kind=0):
+        return self.add(center, diameter / 2, color, kind)
+
+    def leaf(self, center, half_width, half_height):
+        return self.add(center, (half_width, half_height, 0.001), GREEN)
+
+    def branch(self, center, half_length=0.3, radius=0.004):
+        return self.add(center, (half_length, radius, radius), BROWN)
+
+    def gripper(self, center, radius):
+        return self.add(center, radius, GREY)
+
+    def remove(self, thing):
+        self.things = [other for other in self.things if other is not thing]
+
+    def render(self, eye=(0, 0, 0), *, still=False, masks=False):
+        depth = np.full(self._rays.shape[:2], 2.0, np.float32)
+        owner = np.full(depth.shape, -1)
+        for index, thing in enumerate(self.things):
+            for center, radii in zip(thing.centers - eye, thing.radii, strict=True):
+                rays, middle = self._rays / radii, center / radii
+                squared, along = np.einsum("...i,...i", rays, rays), rays @ middle
+                chord = along**2 - squared * (middle @ middle - 1)
+                hit = (along - np.sqrt(np.abs(chord))) / squared
+                nearer = (chord > 0) & (hit > 0) & (hit < depth)
+                depth[nearer], owner[nearer] = hit[nearer], index
+        color = np.uint8([thing.color for thing in self.things] + [(50, 90, 45)])[owner]
+        depth += self.rng.normal(0, 0.002, depth.shape) * depth**2
+        boxes, kinds, grids = [], [], []
+        for index, thing in enumerate(self.things):
+            y, x = np.nonzero(owner == index)
+            if thing.kind is not None and len(x) > 30:
+                boxes.append((x.min(), y.min(), x.max() + 1, y.max() + 1))
+                kinds.append(thing.kind)
+                steps = (np.arange(28) + 0.5) / 28
+                rows, columns = ((v.min() + steps * (np.ptp(v) + 1)).astype(int) for v in (y, x))
+                grids.append(owner[np.ix_(rows, columns)] == index)
+        self.now_ns += self.frame_ns
+        moved = np.eye(4)
+        moved[:3, 3] = eye
+        frame = Frame(
+            color=color,
+            depth=Depth(np.rint(1000 * depth).astype(np.uint16) * (depth > 0.2), 0.001),
+            camera=self.camera,
+            stamp_ns=None if still else self.now_ns,
+            poses={"world": LOOKING_ALONG_Y @ moved, "rest": moved, "wrist": np.eye(4)},
+        )
+        return frame, Detections(
+            np.array(boxes, float).reshape(-1, 4),
+            np.full(len(boxes), 0.9),
+            np.array(kinds, int),
+            np.array(grids) if masks else None,
+        )
+
+    def look(self, eye=(0, 0, 0), *, frames=1):
+        for _ in range(frames):
+            targets = self.pipeline.process(*self.render(eye))
+        return targets
+
+    def still(self, **options):
+        return self.pipeline.process(*self.render(still=True, **options))
+
+
+@pytest.fixture
+def make_stage():
+    return Stage
+
+
+@pytest.fixture
+def stage():
+    return Stage()
+
+
+@pytest.fixture
+def tracked():
+    """Outputs are in `rest`: the frame in which things are placed."""
+    return Stage(target_frame="rest")

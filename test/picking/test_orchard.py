@@ -1,0 +1,74 @@
+"""A short form of benchmarks/picking_accuracy.py, with room for the smaller sample."""
+
+import numpy as np
+import pytest
+
+from picking_perception.crop import Crop, FruitClass
+from picking_perception.evaluation import spatial
+from picking_perception.picking.settings import PickingSettings
+from picking_perception.pipeline import Pipeline
+from picking_perception.simulation import (
+    WORLD_FRAME,
+    SimulatedCamera,
+    d435_color,
+    facing_row,
+    grow_orchard,
+)
+from picking_perception.targets import Status
+
+APPLE = Crop((FruitClass("apple"),))
+SETTINGS = PickingSettings(target_frame=WORLD_FRAME)
+
+
+def process(pipeline, view, rng):
+    """The targets, and the truth of each."""
+    truth = view.truth.select(view.truth.visible >= 0.25)
+    targets = pipeline.process(view.frame, truth.detections(rng))
+    return targets, truth.select(spatial.match_boxes(targets.detections.boxes, truth))
+
+
+@pytest.mark.parametrize("flat", [False, True], ids=["shaded", "flat"])
+def test_single_frames(flat):
+    rng, columns, collisions = np.random.default_rng(0), [], []
+    for seed in range(500, 514):
+        view = SimulatedCamera(seed, flat=flat).view(grow_orchard(seed), facing_row(1.0))
+        targets, truth = process(Pipeline(SETTINGS, APPLE, None), view, rng)
+        pickable = np.array([status is Status.PICKABLE for status in targets.statuses])
+        columns.append(
+            (targets.centers - truth.centers, targets.covariances, truth.visible, pickable)
+        )
+        collisions += [
+            spatial.approach_collides(
+                view.orchard,
+                truth.ids[row],
+                targets.surfaces[row],
+                targets.approaches[row],
+                SETTINGS.gripper_radius,
+                SETTINGS.gripper_length,
+            )
+            for row in np.flatnonzero(pickable)
+        ]
+    offsets, covariances, visible, pickable = map(np.concatenate, zip(*columns, strict=True))
+    well_seen = spatial.error_statistics(offsets[visible >= 0.5])
+    assert well_seen.median < 0.0025
+    assert well_seen.within_tolerance >= 0.98
+    assert spatial.error_statistics(offsets[visible < 0.5]).within_tolerance >= 0.7
+    assert spatial.error_statistics(offsets[pickable]).within_tolerance >= 0.99
+    assert pickable[visible >= 0.75].mean() >= 0.6
+    assert 0.9 <= spatial.covariance_coverage(offsets, covariances) <= 0.99
+    assert np.mean(collisions) <= 0.02
+
+
+def test_a_pass_along_a_row_and_back():
+    orchard, camera = grow_orchard(520, sway=0.005), SimulatedCamera(520, d435_color(640, 360))
+    pipeline, rng = Pipeline(SETTINGS, APPLE, None), np.random.default_rng(0)
+    stops, truths, offers = np.arange(0.6, 1.4, 0.03), [], set()
+    for index, x in enumerate([*stops, *stops[::-1]]):
+        view = camera.view(orchard, facing_row(x), index * 10**8)
+        targets, truth = process(pipeline, view, rng)
+        truths.append(view.truth)
+        rows = zip(truth.ids, targets.ids, targets.statuses, strict=True)
+        offers |= {(fruit, track) for fruit, track, status in rows if status is Status.PICKABLE}
+    score = spatial.score_count(pipeline.census().centers, orchard, spatial.countable_ids(truths))
+    assert score.missed + score.doubles + score.phantoms <= 1
+    assert len(offers) == len(dict(offers)) >= 0.65 * score.true_count
