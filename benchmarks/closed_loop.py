@@ -94,7 +94,8 @@ class SimulatedArm:
         self._move(tool_pose(tip, direction), frames=2)
         fruit_id, error = self._nearest(np.array(target.center))
         in_bin = np.linalg.norm(self._bin_places() - target.center, axis=1).min() < 0.08
-        again = bool(fruit_id in self.picked or in_bin)
+        in_old_place = fruit_id in self.picked and error < self.grown.fruit.diameters[fruit_id]
+        again = bool(in_old_place or in_bin)
         collides = self._collides(fruit_id, tip, direction)
         self.attempts.append(Attempt(fruit_id, self._error_at_claim, error, again, collides))
         return True
