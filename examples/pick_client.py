@@ -15,6 +15,7 @@ import rclpy
 from geometry_msgs.msg import PoseArray
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
 from std_srvs.srv import SetBool, Trigger
 
 STANDOFF = 0.10
@@ -152,10 +153,11 @@ def _rounded(vector: Vector) -> list[float]:
 
 
 def main() -> None:
-    rclpy.init()
+    # rclpy's own handler would shut ROS down before Ctrl-C could release the claim.
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     picker = Picker(Node("picker"), DryRun())
     try:
-        while rclpy.ok():
+        while True:
             print(picker.pick_one()[1], flush=True)
             time.sleep(1.0)
     except KeyboardInterrupt:
