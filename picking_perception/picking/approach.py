@@ -26,8 +26,6 @@ _MARGIN = 0.005
 """Kept clear round the gripper, and before its tip, for the errors of depth and centre."""
 _SURROUNDINGS = 0.02
 """Wood this near a path does not block it, but another path is preferred."""
-_DEPTH_NOISE = 0.002
-"""At 1 m: how far the skin may seem to stand out of the fruit, besides a tenth of its radius."""
 _STEP = 0.12
 """Tables are this far apart in the logarithm of distance and of size."""
 
@@ -115,21 +113,26 @@ def find_paths(
     poses: Mapping[str, Pose],
     settings: PickingSettings,
     spheres: Floats,
+    errors: Floats,
     others: Floats,
     previous: Ints,
     up: Floats,
 ) -> Paths:
-    """Paths to `spheres` (n, 4: centre and radius), past `others`, all in the camera's frame."""
+    """Paths to `spheres` (n, 4: centre and radius), past `others`, all in the camera's frame.
+
+    `errors` says how far the depth of each fruit's own skin may stand out of its sphere.
+    """
     axes = sight_axes(spheres[:, :3])
     directions = _directions(settings.approach_cone) @ axes
-    hidden, blocked, wood = _look_along(sensor, poses, settings, spheres, axes)
-    blocked |= (hidden > _MOST_HIDDEN) | _meets_fruit(settings, spheres, directions, others)
+    hidden, blocked, wood = _look_along(sensor, poses, settings, spheres, errors, axes)
+    was_taken = np.arange(len(_TILTS)) == previous[:, None]
+    blocked |= hidden > _MOST_HIDDEN * (1 + 0.2 * was_taken)
+    blocked |= _meets_fruit(settings, spheres, directions, others)
     clutter = wood + hidden + (hidden + 0.4 * blocked) @ _NEARBY
     rows = np.arange(len(spheres))
     # A fruit hangs from wood, often hidden, so a path from above is the least trusted.
     costs = clutter + 10 * blocked + 0.4 * _TILTS + 0.6 * np.maximum(-directions @ up, 0)
-    costs[rows, previous] -= 0.2 * (previous >= 0)
-    choices = costs.argmin(axis=1)
+    choices = (costs - 0.3 * was_taken).argmin(axis=1)
     return Paths(
         choices, directions[rows, choices], ~blocked[rows, choices], clutter[rows, choices]
     )
@@ -140,6 +143,7 @@ def _look_along(
     poses: Mapping[str, Pose],
     settings: PickingSettings,
     spheres: Floats,
+    errors: Floats,
     axes: Floats,
 ) -> tuple[Floats, Bools, Floats]:
     """For each fruit and path: the share unseen, whether wood is in the way, and wood near it."""
@@ -164,7 +168,7 @@ def _look_along(
     # The fruit itself is no obstacle. Only the innermost rays can meet it.
     disc = np.s_[:, : np.searchsorted(_RADII, 1.2 * (radii / spans).max()) + 1]
     sideways = _OFFSETS[disc[1]] * (spans / radii).astype(np.float32)[:, None]
-    forward = (reach[disc] - 1 + _DEPTH_NOISE * distances[:, None]) * (distances / radii)[:, None]
+    forward = (reach[disc] - 1) * (distances / radii)[:, None] + (errors / radii)[:, None]
     skin = np.square(sideways * reach[disc]) + np.square(np.minimum(forward, 0)) < 1.1**2
     skin &= measured[disc] & short[disc]
     short[disc] &= ~(skin | ((sideways < 1) & ~measured[disc] & ~samples.outside[disc]))

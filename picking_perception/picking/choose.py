@@ -110,14 +110,15 @@ class Chooser:
             candidates = fruit.ids[rows].tolist()
             spheres = np.column_stack([centers[rows], diameters[rows] / 2])
             previous = np.array([self._paths.get(i, -1) for i in candidates])
-            paths = find_paths(sensor, poses, settings, spheres, fruit.others, previous, up)
+            errors = bounds[rows] / 2
+            paths = find_paths(sensor, poses, settings, spheres, errors, fruit.others, previous, up)
             self._paths = dict(zip(candidates, paths.choices.tolist(), strict=True))
             approaches[rows] = paths.directions
             codes[rows[~paths.clear]] = CODES[Status.BLOCKED]
-            merits = 0.1 * paths.clutter + 0.05 * bounds[rows] / tolerance
-            costs[rows] = self._steadied(
-                candidates, costs[rows] + merits + _burial(spheres, fruit.others)
-            )
+            costs[rows] += 0.1 * paths.clutter + 0.05 * bounds[rows] / tolerance
+            costs[rows] += _burial(spheres, fruit.others)
+            offered = rows[paths.clear]
+            costs[offered] = self._steadied(fruit.ids[offered].tolist(), costs[offered])
             costs[rows] += [1000 * claims.failures(i) for i in candidates]
         for row, fruit_id in enumerate(ids):
             if fate := claims.status(fruit_id):
@@ -125,9 +126,8 @@ class Chooser:
         return Choice(codes, approaches, ~(occluded | uncertain), costs)
 
     def _steadied(self, ids: list[int], costs: Floats) -> Floats:
-        """Costs that favour the last frame's order. A newcomer yields to its equal."""
-        places = costs.argsort().argsort().tolist()
-        ranks = [self._ranks.get(i, place + 1) for i, place in zip(ids, places, strict=True)]
+        """Costs that favour the last frame's order. A newcomer climbs from the back."""
+        ranks = [self._ranks.get(i, len(self._ranks)) for i in ids]
         costs = costs + _HYSTERESIS * np.array(ranks)
         self._ranks = dict(zip(ids, costs.argsort().argsort().tolist(), strict=True))
         return np.asarray(costs)

@@ -97,7 +97,8 @@ def fit_ellipsoids(outline: Outline, crop: Crop, up: Floats) -> Ellipsoids:
     # Callipers go round the equator: most often level, and the widest line of a flattened fruit.
     (x, y, _), (stretch, skew) = (outline.axes @ up).T, state[:, _OVALITY].T
     level = stretch * (y * y - x * x) - 2 * skew * x * y
-    widening = _HALF_ROOT_3 * (level + np.hypot(stretch, skew)) / 2
+    ovality = np.hypot(stretch, skew)
+    widening = _HALF_ROOT_3 * (-ovality if crop.shape == "pear" else (level + ovality) / 2)
 
     off_center = PATTERN.offsets - state[:, :2, None]
     within = np.einsum("nks,nks->ns", off_center, off_center) < (1.1 * radii[:, None]) ** 2
@@ -157,6 +158,8 @@ def _solve(outline: Outline, crop: Crop) -> tuple[Floats, Floats]:
     variances[:, _EDGES] = (_EDGE_ERROR**2 + (0.4 * outline.pixel) ** 2)[:, None]
     variances[:, _SIDES] = (_BOX_ERROR**2 + (0.5 * outline.pixel) ** 2)[:, None]
     means, precisions = _priors(outline, crop)
+    # A flattened fruit is as deep as its outline is long; a pear, as deep as it is narrow.
+    depth_per_ovality = -0.8 if crop.shape == "pear" else 0.8
     prior_normal = precisions[:, None] * np.eye(_UNKNOWNS)
 
     points = np.empty((count, 3, _POINTS.stop), np.float32)
@@ -173,8 +176,7 @@ def _solve(outline: Outline, crop: Crop) -> tuple[Floats, Floats]:
         fits = np.square(widths / (widths + squares))
         weights = trust * fits / variances
         normal = (weights @ _PRODUCTS).reshape(prior_normal.shape) + prior_normal
-        # An oval outline is a flattened fruit seen from the side, so it is as deep as it is wide.
-        means[:, _DEPTH_AXIS] = 0.8 * np.hypot(*state[:, _OVALITY].T)
+        means[:, _DEPTH_AXIS] = depth_per_ovality * np.hypot(*state[:, _OVALITY].T)
         right = (weights * residuals) @ _SLOPES + precisions * (means - state)
         if iteration < _ITERATIONS - 1:
             step = np.linalg.solve(normal, right[..., None])[..., 0]

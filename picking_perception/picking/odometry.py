@@ -18,6 +18,8 @@ _VOTERS = 24
 _LONGEST_JUMP = 0.25
 """The most by which a frame's motion may differ from that of the frame before."""
 _MATCH = 0.02
+_PERSISTENCE = 0.9
+"""Of the motion from frame to frame. Below 1, so that a turn which no fruit shows dies away."""
 _STIFFNESS = np.diag([0.01, 0.01, 0.01, 0.003, 0.003, 0.003])
 """Holds the shifts and turns that a few fruit leave open."""
 _AXIS_TURNS = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(1, 0, 2).reshape(3, 9)
@@ -26,20 +28,27 @@ _AXIS_TURNS = np.cross(np.eye(3)[:, None], np.eye(3)).transpose(1, 0, 2).reshape
 class Odometry:
     def __init__(self) -> None:
         self._pose = np.eye(4)
-        self._step = np.eye(4)
+        self._step: Floats = np.zeros(6)
 
     def locate(self, seen: Floats, known: Floats) -> Pose:
         """`map_from_camera`, from the centres that the camera sees (best first) and the map's."""
-        pose = self._pose @ self._step
+        pose = self._pose @ _motion(self._step)
         seen, known = seen[:_VOTERS], transformed(inverted(pose), known)
         correction = _align(seen, known) if len(seen) and len(known) else None
         if correction is None:
-            self._step = np.eye(4)
+            self._step = np.zeros(6)
         else:
             pose = pose @ correction
-            self._step = self._step @ correction
+            turn = cv2.Rodrigues(correction[:3, :3])[0].ravel()
+            self._step = _PERSISTENCE * (self._step + np.concatenate([correction[:3, 3], turn]))
         self._pose = pose
         return pose
+
+
+def _motion(shift_and_turn: Floats) -> Pose:
+    motion = np.eye(4)
+    motion[:3, :3], motion[:3, 3] = cv2.Rodrigues(shift_and_turn[3:])[0], shift_and_turn[:3]
+    return motion
 
 
 def _align(seen: Floats, known: Floats) -> Pose | None:
@@ -67,7 +76,5 @@ def _align(seen: Floats, known: Floats) -> Pose | None:
         slopes[:, :3], slopes[:, 3:] = np.eye(3), (points @ _AXIS_TURNS).reshape(-1, 3, 3)
         normal = np.einsum("n,nik,njk->ij", weights, slopes, slopes) + _STIFFNESS
         change = np.linalg.solve(normal, np.einsum("n,nik,nk->i", weights, slopes, errors))
-        step = np.eye(4)
-        step[:3, :3], step[:3, 3] = cv2.Rodrigues(change[3:])[0], change[:3]
-        motion = step @ motion
+        motion = _motion(change) @ motion
     return motion

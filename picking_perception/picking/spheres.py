@@ -18,7 +18,7 @@ from picking_perception.picking.survey import INSIDE, PATTERN, SIDE, Survey
 _QUANTILES = np.array([0.08, 0.35, 0.65, 0.92], np.float32)
 _TAKEN = 8.0
 """What a sphere loses in log-odds by being the fruit of another box."""
-_SHRINKING_BANDS = (2.5, 1.6, 1.2)
+_SHRINKING_BANDS = (2.5, 1.4)
 _MIDDLE = (np.square(PATTERN.offsets[:, :INSIDE]).sum(axis=0) < 0.4).astype(np.float32)
 
 

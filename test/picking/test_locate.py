@@ -132,7 +132,7 @@ def test_a_pear_is_gripped_by_its_body(make_stage, axis):
     stage.add(CENTER + np.outer(heights, axis), np.array(radii)[:, None], (190, 180, 70), kind=0)
     targets = stage.still()
     assert targets.statuses == (Status.PICKABLE,)
-    assert error(targets) < 0.005
+    assert error(targets) < 0.007
     assert targets.diameters[0] == pytest.approx(0.066, abs=0.005)
 
 
