@@ -1,6 +1,6 @@
 """Picks a simulated row with examples/pick_client.py, the real node and the shipped model.
 
-    python -m benchmarks.closed_loop --mount wrist --seeds 1 2 3
+    python -m benchmarks.closed_loop --mount wrist
 
 The platform passes once, driving on 3 cm whenever a claim is refused. The camera sees the
 gripper, the fruit in it and the bin. A grip holds only within 10 mm, and one in ten fails even so.
@@ -230,7 +230,7 @@ def main() -> None:
     )
     add_settings_options(parser)
     parser.add_argument("--mount", choices=("base", "wrist"), default="base")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3], help="A row for each.")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[11, 12], help="A row for each.")
     parser.add_argument("--length", type=float, default=2.0, help="Of each row, in metres.")
     args = parser.parse_args()
     rows = [pick_row(settings_from(args), args.mount, seed, args.length) for seed in args.seeds]

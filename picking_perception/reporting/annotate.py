@@ -57,7 +57,7 @@ def annotate_targets(frame: Frame, targets: Targets) -> Image:
         facts = [f"#{targets.ids[row]}"] if targets.ids[row] >= 0 else []
         if np.isfinite(targets.diameters[row]):
             facts.append(f"{1000 * targets.diameters[row]:.0f} mm")
-        lines = [" ".join(facts), status.value] if facts else [status.value]
+        lines = [": ".join(facts), status.value] if facts else [status.value]
         canvas.caption(targets.detections.boxes[row], lines, colors[row])
     return canvas.image
 
