@@ -99,27 +99,28 @@ class Detector:
         )
 
     def _verified(self, size: Size, runtime: Runtime, precision: str) -> Network:
+        reference = self._reference(size, runtime)
         network = self._open(size, runtime, precision)
         try:
-            if reference := self._reference(network):
+            if reference:
                 network.verify(reference)
         except BaseException:
             network.close()
             raise
         return network
 
-    def _reference(self, network: Network) -> Reference | None:
+    def _reference(self, size: Size, runtime: Runtime) -> Reference | None:
         if self.model.folder:
-            reference = read_reference(self.model.folder, network.size)
+            reference = read_reference(self.model.folder, size)
             if reference.best.classes.max() >= len(self.model.crop.classes):
                 raise ModelError(f"{self.model.folder}: model.yaml lists too few classes")
             return reference
-        if not network.runtime.on_gpu:
+        if not runtime.on_gpu or not gpu_is_present():
             return None
         # A bare ONNX file stores no result, so the CPU's result on a picture of ours stands in.
         image = read_image(model_path("apple") / IMAGE_FILE)
         try:
-            reference = self._open(network.size, RUNTIMES[-1], "fp32").make_reference(image)
+            reference = self._open(size, RUNTIMES[-1], "fp32").make_reference(image)
         except InferenceError as error:
             raise InferenceError(
                 f"an .onnx file is checked against the CPU, but: {error}"

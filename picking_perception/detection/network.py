@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from picking_perception.arrays import Image
-from picking_perception.detection import graph
 from picking_perception.detection.model import Model
 from picking_perception.detection.reference import Reference
 from picking_perception.detection.resize import Resize, Size
@@ -17,6 +16,10 @@ def prepared_graph(model: Model, size: Size, precision: str) -> bytes:
     path = model.int8_file if precision == "int8" else model.onnx_file
     if path is None:
         raise ModelError(f"{model.name} has no INT8 form: leave precision at auto")
+    if model.folder and size == model.input_sizes[0] and precision != "fp16":
+        return path.read_bytes()  # As stored. Importing onnx would add half a second to start-up.
+    from picking_perception.detection import graph
+
     prepared = graph.read_graph(path)
     graph.for_images(prepared, size)
     if precision == "fp16":
@@ -48,6 +51,10 @@ class Network:
         try:
             self._session = runtime.open(job)
         except Exception as error:  # Each library has exception classes of its own.
+            if not isinstance(error, InferenceError):
+                from picking_perception.detection.graph import read_graph
+
+                read_graph(model.onnx_file)  # Names the file, if that is what is damaged.
             raise InferenceError(str(error)) from error
 
     def infer(self, image: Image, min_score: float) -> tuple[Detections, Resize]:

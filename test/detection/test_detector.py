@@ -128,8 +128,9 @@ def test_a_mistake_in_the_card_is_named(model_copy, old, new, cause):
 def test_a_cut_off_onnx_file_is_named(model_copy):
     file = model_copy / "model.onnx"
     file.write_bytes(file.read_bytes()[:100_000])
-    with pytest.raises(ModelError, match=r"model\.onnx is not a readable ONNX file"):
-        detector(model=str(model_copy), precision="fp32")
+    for precision in ("fp32", "fp16"):
+        with pytest.raises(ModelError, match=r"model\.onnx is not a readable ONNX file"):
+            detector(model=str(model_copy), precision=precision)
 
 
 def test_an_unknown_class_is_refused_with_the_nearest():
