@@ -33,7 +33,9 @@ setup(
     ],
     entry_points={"console_scripts": [f"picking-perception = {NAME}.cli.main:main"]},
     install_requires=[
+        "backports.zstd; python_version < '3.14'",
         "jinja2>=3",
+        "lz4",
         "numpy>=1.21",
         "onnx>=1.14",
         "opencv-python-headless>=4.5",

@@ -86,7 +86,9 @@ class Detector:
                     failures.setdefault(str(error), []).append(f"{runtime.name} {precision}")
                 else:
                     return network, _told(failures)
-        raise InferenceError(f"cannot run {self.model.name}: " + "; ".join(_told(failures)))
+        if settings.runtime != "auto":
+            raise InferenceError(f"{settings.runtime} cannot run: {'; '.join(failures)}")
+        raise InferenceError(f"no runtime works: {'; '.join(_told(failures))}")
 
     def _open(self, size: Size, runtime: Runtime, precision: str) -> Network:
         return Network(
