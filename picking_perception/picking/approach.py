@@ -20,8 +20,10 @@ from picking_perception.picking.sampling import Pattern, Sensor
 from picking_perception.picking.settings import PickingSettings
 
 _RAYS = 900
-_MOST_HIDDEN = 0.15
-"""The share of a path that may lie behind leaves, in holes or outside the image."""
+_MOST_HIDDEN = 0.12
+"""The share of a path's volume that may lie behind leaves, in holes or outside the image."""
+_HOLE = 0.25
+"""What a hole counts for. Most are sky, or the stereo shadow of something that is itself seen."""
 _MARGIN = 0.005
 """Kept clear round the gripper, and before its tip, for the errors of depth and centre."""
 _SURROUNDINGS = 0.02
@@ -34,7 +36,7 @@ _RADII = (np.arange(_RAYS) + 0.5) / _RAYS
 _RADII = 0.25 * np.sqrt(_RADII) + 0.75 * _RADII**1.3
 _TURNS = np.arange(_RAYS) * math.pi * (3 - math.sqrt(5))
 _PATTERN = Pattern(_RADII * np.stack([np.cos(_TURNS), np.sin(_TURNS)]))
-_AREAS = np.gradient(_RADII**2).astype(np.float32)
+_AREAS = np.gradient(_RADII**2)
 _OFFSETS = _RADII.astype(np.float32)
 
 _TILTS = np.array([0.0] + [0.5] * 6 + [1.0] * 12)
@@ -60,8 +62,8 @@ class _Table:
 
     That plane is at 1, and a ray that misses has -1.
     """
-    areas: Floats
-    """(paths,): the area of the rays that cross each path."""
+    weights: Floats
+    """Likewise: the share of each path's volume that a ray stands for, then ones."""
     unsampled: Bools
     """(paths,): it swings out of the pattern, as it can when the camera is very near."""
 
@@ -82,18 +84,20 @@ def _table(distance_step: int, size_step: int, radius: float, length: float, con
     a = np.maximum(dot(rays, rays)[:, None] - rate**2, 1e-12)
     b = distance**2 + rate * base
 
-    def exits(widening: float) -> Floats:
+    def crossings(widening: float) -> tuple[Floats, Floats]:
         squared = b**2 - a * (distance**2 - base**2 - (radius + widening) ** 2)
         root = np.sqrt(np.abs(squared))
         enters = np.maximum(np.maximum((b - root) / a, (end - base) / rate), 0)
         leaves = np.minimum((b + root) / a, (skin - _MARGIN - widening - base) / rate)
-        return np.where((squared > 0) & (leaves > enters), leaves, -1)
+        crosses = (squared > 0) & (leaves > enters)
+        return np.where(crosses, leaves, -1), crosses * (leaves**3 - enters**3) * _AREAS[:, None]
 
-    limits = exits(0), exits(_SURROUNDINGS)
+    exits, volumes = crossings(0)
+    shares = volumes / (volumes.sum(axis=0) + 1e-12)
     return _Table(
         span=span,
-        limits=np.hstack(limits).astype(np.float32),
-        areas=_AREAS @ (limits[0] > 0) + 1e-9,
+        limits=np.hstack([exits, crossings(_SURROUNDINGS)[0]]).astype(np.float32),
+        weights=np.hstack([shares, np.ones_like(shares)]).astype(np.float32),
         unsampled=(outermost > span) & (_TILTS > 0),
     )
 
@@ -178,17 +182,18 @@ def _look_along(
     rigid[disc] &= ~(is_alike & (sideways < 1.2))
 
     amounts = np.empty((len(spheres), 2, _RAYS), np.float32)
-    # A hole is most often the stereo shadow of something that is itself seen, so it counts half.
-    amounts[:, 0] = _AREAS / 2 + _AREAS / 2 * (measured | samples.outside)
+    amounts[:, 0] = _HOLE + np.float32(1 - _HOLE) * (measured | samples.outside)
     amounts[:, 1] = rigid
     totals = np.empty((len(spheres), 2, 2 * len(_TILTS)), np.float32)
     for row, table in enumerate(tables):
         rays = short[row].nonzero()[0]
         stopped = reach[row].take(rays)[:, None] < table.limits.take(rays, axis=0)
-        totals[row] = amounts[row].take(rays, axis=1) @ stopped.astype(np.float32)
+        weights = table.weights.take(rays, axis=0)
+        weights *= stopped
+        totals[row] = amounts[row].take(rays, axis=1) @ weights
     unseen, _, wood_on, wood_near = totals.reshape(len(spheres), 4, -1).transpose(1, 0, 2)
     blocked = (wood_on > 0) | [table.unsampled for table in tables]
-    return unseen / [table.areas for table in tables], blocked, wood_near / (wood_near + 4)
+    return unseen, blocked, wood_near / (wood_near + 4)
 
 
 def _meets_fruit(

@@ -39,7 +39,7 @@ class Claims:
         if fruit_id == self.held_id:
             return Status.CLAIMED
         if fruit_id in self._passed_over_ns:
-            return Status.OUT_OF_REACH
+            return Status.OUT_OF_REACH  # the arm found no way to it
         return self.ended.get(fruit_id)
 
     def failures(self, fruit_id: int) -> int:

@@ -45,6 +45,7 @@ _GATE = 0.66
 _DEPTH_SLACK = 0.15
 """How far along its ray a poorly seen fruit may be misplaced, on a leaf in front of it."""
 _SWAY_SPEED, _SWAY = 0.02, 0.01
+"""How fast, and how far at most, a fruit is expected to stray from where it was last seen."""
 _EMPTY_VIEWS = 3
 _IDLE_FRAMES = 60
 _PROBES = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)]) * 0.15
@@ -129,8 +130,9 @@ class Tracker:
         beyond = (depths > (centers[:, 2] + diameters / 4 + 2 * doubt)[:, None]).sum(axis=1)
         measured = (depths > 0).sum(axis=1)
         empty = (beyond >= 3) & (beyond == measured)
-        views = np.minimum(tracks["empty_views"][rows] + empty, _EMPTY_VIEWS)
-        tracks["empty_views"][rows] = views
+        views = tracks["empty_views"][rows]
+        # A held track outlives the limit, and hiding its place must not bring it back.
+        tracks["empty_views"][rows] = np.where(views >= _EMPTY_VIEWS, views, (views + 1) * empty)
         gone = tracks["empty_views"] >= _EMPTY_VIEWS
         # One that was never seen well was more likely misplaced than there at all.
         finished = gone & tracks["counted"] & (tracks["best_visible"] >= _WELL_SEEN)
@@ -172,11 +174,10 @@ class Tracker:
         fused = gain @ new
         tracks["center"][rows] += step
         # What is left of the surprise may be sway that the estimate lags behind.
-        tracks["covariance"][rows] = (fused + fused.transpose(0, 2, 1)) / 2 + share * outer(
-            surprise - step
-        )
+        lag = share * outer(surprise - step)
+        tracks["covariance"][rows] = (fused + fused.transpose(0, 2, 1)) / 2 + lag
 
-        weights = 1e-5 / traces(new) * (close | better)
+        weights = 1 / traces(new) * (close | better)
         total = 0.9 * tracks["size_weight"][rows] + weights + 1e-12
         tracks["diameter"][rows] += (
             weights / total * (sightings["diameter"] - tracks["diameter"][rows])
@@ -190,7 +191,7 @@ class Tracker:
         """Starts a track for each unmatched sighting that is not on a fruit already seen."""
         fresh = np.flatnonzero((rows < 0) & ~repeated(sightings, rows >= 0))
         begun = begin_tracks(sightings[fresh], traits[fresh], self.next_id)
-        begun["size_weight"] = 1e-5 / traces(begun["covariance"])
+        begun["size_weight"] = 1 / traces(begun["covariance"])
         rows[fresh] = len(self.tracks) + np.arange(len(fresh))
         self.next_id += len(fresh)
         self.tracks = np.concatenate([self.tracks, begun])
