@@ -195,7 +195,8 @@ def _solve(outline: Outline, crop: Crop) -> tuple[Floats, Floats]:
     agreement = (dot(trust, fits) + 1) / (trust.sum(axis=1) + 1)
     # With little skin in view, the fit leans on more that may be wrong. Set by simulation.
     scale = (0.66 + 3 * np.maximum(0.45 - skin_area.sum(axis=1), 0)) / agreement**2
-    covariances = solved[:, _CENTER, :3] * scale[:, None, None]
+    inverse = solved[:, _CENTER, :3]
+    covariances = (inverse + inverse.transpose(0, 2, 1)) * (scale / 2)[:, None, None]
     covariances[:, 2, 2] += _COMMON_NOISE * noise
     return state, covariances
 

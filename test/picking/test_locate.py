@@ -24,6 +24,7 @@ def test_centre_size_and_surface_of_a_fruit_in_the_open(stage):
     assert error(targets) < 0.0015
     assert targets.diameters[0] == pytest.approx(0.074, abs=0.0015)
     assert targets.visible[0] > 0.95
+    assert targets.covariances[0] == pytest.approx(targets.covariances[0].T, abs=1e-18)
     line_of_sight = CENTER / np.linalg.norm(CENTER)
     assert targets.approaches[0] == pytest.approx(line_of_sight, abs=0.01)
     assert targets.surfaces[0] == pytest.approx(CENTER - 0.037 * line_of_sight, abs=0.002)
