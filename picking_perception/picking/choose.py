@@ -91,7 +91,7 @@ class Chooser:
         tolerance = settings.cut_tolerance if self._crop.shape == "cluster" else settings.tolerance
         occluded = fruit.estimates["visible"] < settings.min_visible
         uncertain = (bounds > tolerance) | self._groups[fruit.classes] | (fruit.ids < 0)
-        uncertain |= (diameters < 0.8 * smallest) | (diameters > 1.2 * largest)
+        uncertain |= (diameters < 0.95 * smallest) | (diameters > 1.05 * largest)
         codes = np.zeros(len(ids), np.intp)
         for status, applies in (
             (Status.UNCONFIRMED, ~fruit.confirmed),

@@ -9,6 +9,8 @@ from picking_perception.errors import PickingError
 from picking_perception.picking.settings import PickingSettings
 from picking_perception.targets import Status, Targets
 
+_AS_WELL_SEEN = 0.85
+
 
 class ClaimError(PickingError):
     """A claim, report or release is refused."""
@@ -18,6 +20,7 @@ class ClaimError(PickingError):
 class _Claim:
     target: Targets
     since_ns: int
+    visible: float
     vanished: bool = False
 
 
@@ -72,7 +75,8 @@ class Claims:
             counts = ", ".join(f"{n} {status.value}" for status, n in Counter(statuses).items())
             raise ClaimError(f"no fruit is pickable ({counts or 'none is in view'})")
         row = min(offered, key=lambda row: self.failures(ids[row]))
-        self._claim = _Claim(replace(latest[row : row + 1], statuses=(Status.CLAIMED,)), now_ns)
+        target = replace(latest[row : row + 1], statuses=(Status.CLAIMED,))
+        self._claim = _Claim(target, now_ns, float(target.visible[0]))
         return self._claim.target
 
     def claimed(self, now_ns: int) -> Targets | None:
@@ -84,8 +88,11 @@ class Claims:
         if not self._claim:
             return
         self._claim.vanished = vanished
-        if precise:
-            held, seen = self._claim.target, latest[np.flatnonzero(latest.ids == self.held_id)]
+        if not precise:
+            return
+        held, seen = self._claim.target, latest[np.flatnonzero(latest.ids == self.held_id)]
+        # As the gripper comes into view it hides the fruit, and those estimates are worse.
+        if seen.visible[0] >= _AS_WELL_SEEN * self._claim.visible:
             self._claim.target = replace(
                 seen,
                 approaches=held.approaches,

@@ -55,6 +55,14 @@ def test_a_claim_follows_the_fruit_on_the_same_approach(two):
     assert (now.approaches == held.approaches).all()
 
 
+def test_a_view_that_the_gripper_partly_hides_does_not_move_the_claim(two):
+    held = claim(two)
+    two.gripper(NEAR * 0.8 + (0.036, 0, 0), 0.025)
+    targets = two.look(frames=5)
+    assert 0.5 < targets.visible[targets.ids == held.ids[0]] < 0.85
+    assert (two.pipeline.claimed(two.now_ns).centers == held.centers).all()
+
+
 def test_a_fruit_that_falls_is_withdrawn_and_its_claim_can_still_be_ended(two):
     claim(two)
     two.remove(two.near)
