@@ -44,7 +44,7 @@ class ImageMask:
     def __init__(self, path: str) -> None:
         self._path = path
         self._drawn: Bools = read_image(Path(path).expanduser()).mean(axis=2) > 127
-        self._fitted = self._drawn
+        self._fitted: Bools = self._drawn
         if self._drawn.all():
             raise SettingsError(f"image_mask {path} is all white: paint only the robot white")
 
