@@ -80,14 +80,15 @@ class Stream:
         mode = cudart.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
         _checked(cudart.cudaStreamBeginCapture(self._stream, mode))
         try:
-            work()
+            try:
+                work()
+            finally:
+                graph = _checked(cudart.cudaStreamEndCapture(self._stream))
+                self._cleanup.callback(cudart.cudaGraphDestroy, graph)
+            ready = _checked(cudart.cudaGraphInstantiateWithFlags(graph, 0))
         except InferenceError:
-            cudart.cudaStreamEndCapture(self._stream)
             cudart.cudaGetLastError()
             return  # Some layers cannot be captured. They still run, launched one by one.
-        graph = _checked(cudart.cudaStreamEndCapture(self._stream))
-        self._cleanup.callback(cudart.cudaGraphDestroy, graph)
-        ready = _checked(cudart.cudaGraphInstantiateWithFlags(graph, 0))
         self._cleanup.callback(cudart.cudaGraphExecDestroy, ready)
         self._launch = lambda: _checked(cudart.cudaGraphLaunch(ready, self._stream))
 
