@@ -15,6 +15,11 @@ from picking_perception.errors import InferenceError
 
 def _checked(result: tuple[Any, ...]) -> Any:
     """Every call returns its status, then its value if it has one."""
+    if result[0] == cudart.cudaError_t.cudaErrorInsufficientDriver:
+        raise InferenceError(
+            "cuda-bindings is newer than the driver: install the major version of the CUDA that "
+            "nvidia-smi shows, such as 'cuda-bindings<13'"
+        )
     if result[0] != cudart.cudaError_t.cudaSuccess:
         raise InferenceError(f"CUDA reports {result[0].name}: check the driver with nvidia-smi")
     return result[1] if len(result) > 1 else None
