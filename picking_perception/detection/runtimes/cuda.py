@@ -32,6 +32,10 @@ def gpu_identity() -> str:
     return f"{name} (sm_{properties.major}{properties.minor})"
 
 
+def _not_recorded() -> None:
+    raise InferenceError("the GPU stream holds no network")
+
+
 @dataclass(frozen=True)
 class Buffer:
     """Pinned memory on the host, and its twin on the GPU."""
@@ -47,7 +51,7 @@ class Stream:
         self._cleanup = ExitStack()
         self._stream = _checked(cudart.cudaStreamCreateWithFlags(cudart.cudaStreamNonBlocking))
         self._cleanup.callback(cudart.cudaStreamDestroy, self._stream)
-        self._launch: Callable[[], None] = lambda: None
+        self._launch: Callable[[], None] = _not_recorded
 
     def allocate(self, shape: tuple[int, ...], dtype: Any) -> Buffer:
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
@@ -102,4 +106,5 @@ class Stream:
         _checked(cudart.cudaStreamSynchronize(self._stream))
 
     def close(self) -> None:
+        self._launch = _not_recorded
         self._cleanup.close()

@@ -132,4 +132,6 @@ class TensorRtSession(Session):
         return self._outputs
 
     def close(self) -> None:
+        # The pinned memory is about to be freed, and a late write to it would crash the process.
+        self.input, self._outputs = self.input.copy(), {}
         self._stream.close()
