@@ -41,7 +41,7 @@ def run(args: Namespace) -> None:
         raise InputError(f"{args.data}: its validation images have no labelled object")
     with Detector(settings.updated({"min_score": LOWEST_SCORE})) as detector:
         evaluation = evaluate(detector, images)
-    threshold = settings.min_score or detector.model.threshold
+    threshold = 0.0 if args.min_score == 0 else settings.min_score or detector.model.threshold
     scores = scores_of(evaluation, threshold)
     print(f"{detector.model.name} on {detector.runtime_name} in {detector.precision}")
     print(scores_as_text(scores))

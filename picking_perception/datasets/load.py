@@ -3,8 +3,8 @@
 import json
 import logging
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import yaml
@@ -49,7 +49,7 @@ def load_data_set(path: Path) -> DataSet:
 
 def _read_file(path: Path) -> Parts:
     if path.suffix.lower() in (".yaml", ".yml"):
-        return _yolo_with_description(path, Folder(path.parent))
+        return _yolo_with_description(path)
     content = _json(path) if path.suffix.lower() == ".json" else {}
     if "images" not in content:
         raise InputError(f"{path}: expected a COCO labels file, a data.yaml or a folder")
@@ -62,9 +62,21 @@ def _read_file(path: Path) -> Parts:
 def _read_folder(folder: Folder) -> Parts:
     for path in folder.with_suffix(".yaml", ".yml"):
         if path.parent == folder.root and "names" in _yaml(path):
-            return _yolo_with_description(path, folder)
+            return _yolo_with_description(path)
     coco: dict[Path, Labels] = {}
     images: list[LabelledImage] = []
+    class_lists = {
+        path: class_names(text_lines(path))
+        for path in folder.with_suffix(".txt", ".names")
+        if path.name.lower() == "classes.txt" or path.suffix == ".names"
+    }
+    has_yolo_labels = any(folder.has_image(path.stem) for path in folder.with_suffix(".txt"))
+    if class_lists and has_yolo_labels:
+        (first, names), *others = class_lists.items()
+        for other, other_names in others:
+            if other_names != names:
+                raise InputError(f"{first} and {other} list different classes: make them agree")
+        return _parts_by_place(_yolo_images(names, folder), list(names.values()), folder)
     for path in folder.with_suffix(".json"):
         content = _json(path)
         with reading(path):
@@ -79,11 +91,7 @@ def _read_folder(folder: Folder) -> Parts:
             images.append(read_voc(path, folder))
     if images:
         return _parts_by_place(_with_backgrounds(images, folder), (), folder)
-    for path in folder.with_suffix(".txt", ".names"):
-        if path.name.lower() == "classes.txt" or path.suffix == ".names":
-            names = class_names(text_lines(path))
-            return _parts_by_place(_yolo_images(names, folder), list(names.values()), folder)
-    if any(folder.has_image(path.stem) for path in folder.with_suffix(".txt")):
+    if has_yolo_labels:
         raise InputError(f"{folder.root}: YOLO labels need a classes.txt or data.yaml beside them")
     return {}
 
@@ -101,9 +109,13 @@ def _yaml(path: Path) -> dict[str, Any]:
     return content if isinstance(content, dict) else {}
 
 
-def _split_named_in(names: Iterable[str]) -> str:
-    words = (word for name in names for word in re.findall("[a-z]+", name.lower()))
-    return next((_SPLITS[word] for word in words if word in _SPLITS), "")
+def _split_named_in(names: Sequence[str]) -> str:
+    """By the innermost name that speaks of one split only, as `train_test_split` does not."""
+    for name in reversed(names):
+        splits = {_SPLITS[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPLITS}
+        if len(splits) == 1:
+            return splits.pop()
+    return ""
 
 
 def _coco_parts(files: Mapping[Path, Labels], folder: Folder) -> Parts:
@@ -140,17 +152,18 @@ def _with_backgrounds(images: list[LabelledImage], folder: Folder) -> list[Label
 
 
 def _parts_by_place(images: list[LabelledImage], classes: Sequence[str], folder: Folder) -> Parts:
-    """Splits as the images' folders are named, or as VOC's ImageSets/Main lists them."""
+    """Splits as the images' folders are named, or as train.txt and val.txt list them."""
     listed = {
-        name: _SPLITS[path.stem]
+        PureWindowsPath(name).name: _SPLITS[path.stem]
         for path in folder.with_suffix(".txt")
-        if path.parent.name == "Main" and path.stem in _SPLITS
+        if path.stem in _SPLITS and path.parent.name not in ("Segmentation", "Layout")
         for name in text_lines(path)
     }
     groups: dict[str, list[LabelledImage]] = {}
     for image in images:
         folders = image.path.parent.relative_to(folder.root).parts
-        split = listed.get(image.path.stem) or _split_named_in(folders) or "train"
+        in_list = listed.get(image.path.name) or listed.get(image.path.stem)
+        split = _split_named_in(folders) or in_list or "train"
         groups.setdefault(split, []).append(image)
     return {split: [Labels(group, classes)] for split, group in groups.items()}
 
@@ -165,19 +178,23 @@ def _yolo_images(names: Mapping[int, str], folder: Folder) -> list[LabelledImage
     return _with_backgrounds([read_yolo(path, names, folder) for path in files], folder)
 
 
-def _yolo_with_description(path: Path, folder: Folder) -> Parts:
+def _yolo_with_description(path: Path) -> Parts:
     description = _yaml(path)
     with reading(path):
+        if "kpt_shape" in description:
+            raise InputError("its labels are keypoints: export boxes or polygons")
         names = class_names(description["names"])
-        train, val = (
-            listed_images(path, description.get(key) or [], folder) for key in ("train", "val")
-        )
+        # `path` is often of another machine, and then the data lie beside the file.
+        root = (path.parent / description.get("path", "")).resolve()
+        folder = Folder(root if description.get("path") and root.is_dir() else path.parent)
+        train, val = (listed_images(description.get(key) or [], folder) for key in ("train", "val"))
     images, classes = _yolo_images(names, folder), list(names.values())
     if not train:
         return _parts_by_place(images, classes, folder)
+    labelled = {image.path: image for image in images}
     # Pointing both at one folder is how people say that they have no split.
     splits = {"train": train, "val": val - train}
     return {
-        split: [Labels([image for image in images if image.path in paths], classes)]
+        split: [Labels([labelled.get(p) or labelled_image(p, ()) for p in paths], classes)]
         for split, paths in splits.items()
     }

@@ -54,16 +54,16 @@ def _instance(row: list[float], names: Mapping[int, str], size: tuple[int, ...])
     return Instance.from_polygon(names[int(row[0])], points)
 
 
-def listed_images(description: Path, entry: Any, folder: Folder) -> set[Path]:
+def listed_images(entry: Any, folder: Folder) -> set[Path]:
     """The images that data.yaml's `train` or `val` names: folders, or text files that list them."""
     found: set[Path] = set()
     for name in entry if isinstance(entry, list) else [entry]:
         # The front of such a path is often that of the machine on which it was written.
         parts = PureWindowsPath(name).parts
-        tails = (description.parent.joinpath(*parts[start:]) for start in range(len(parts) or 1))
+        tails = (folder.root.joinpath(*parts[start:]) for start in range(len(parts) or 1))
         place = next((tail for tail in tails if ".." not in tail.parts and tail.exists()), None)
         if place is None:
-            raise InputError(f"found no '{name}' below {description.parent}")
+            raise InputError(f"found no '{name}' below {folder.root}")
         if place.is_dir():
             found.update(image for image in folder.images if image.is_relative_to(place))
         else:

@@ -48,6 +48,24 @@ def for_images(model: onnx.ModelProto, size: Size) -> None:
     del graph.value_info[:]
 
 
+def with_plain_weights(serialized: bytes) -> bytes:
+    """The graph with casts of its weights done now. TensorRT 8 would do them in every run."""
+    model = onnx.load_from_string(serialized)
+    graph, nodes = model.graph, []
+    weights = {tensor.name: tensor for tensor in graph.initializer}
+    for node in graph.node:
+        if node.op_type == "Cast" and node.input[0] in weights:
+            kind = helper.tensor_dtype_to_np_dtype(helper.get_node_attr_value(node, "to"))
+            values = numpy_helper.to_array(weights[node.input[0]]).astype(kind)
+            weights[node.output[0]] = numpy_helper.from_array(values, node.output[0])
+        else:
+            nodes.append(node)
+    used = {name for node in nodes for name in node.input}
+    kept = [tensor for name, tensor in weights.items() if name in used]
+    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, kept))
+    return bytes(model.SerializeToString())
+
+
 def between_convolutions(model: onnx.ModelProto) -> set[str]:
     """The tensors from the first convolution's output to those of the last ones."""
     after_first: set[str] = set()

@@ -5,25 +5,29 @@ from collections.abc import Sequence
 
 from picking_perception.crop import FruitClass
 
-_UNRIPE = r"unripe|immature|\b(green|raw|young|half|semi|turning|breaker|not ripe)\b|未熟|未成熟|青"
-_DEFECTIVE = r"\b(bad|rot|rotten|scab|overripe)\b|defect|damage|mou?ld|disease|bruis|腐|霉|损|坏"
+_WANTED = (
+    r"\b(ripe|ripened|mature|red|good|sound|healthy|fresh|pickable)\b|成熟|红|果"
+    r"|\b(fruit|apple|pear|tomato(e)?|orange|banana|lemon|grape|peach(e)?|plum|mango(e)?)s?\b"
+)
+_UNWANTED = (
+    r"(un|under|over)ripe|immature|未|半|青|叶|花|枝|树"
+    r"|\b(un|non|not|under|over|half|semi|green|raw|young|turning|breaker)\b"
+    r"|\b(lea(f|ves)|flower|blossom|bud|branch|stem|stalk|calyx|trunk|tree|fallen|bin|crate)"
+)
+_DEFECTIVE = r"\b(bad|rot|scab)\b|rotten|spoil|defect|damage|mou?ld|disease|bruis|腐|霉|损|坏|烂"
 _OCCLUDED = r"\b(occlu|hidden)|遮挡"
-_COCO_FRUIT = ("apple", "orange", "banana")
 
 
 def guessed_classes(names: Sequence[str]) -> tuple[FruitClass, ...]:
-    """In doubt a class is not picked. A lone class is the crop itself, whatever its name."""
-    if len(names) == 1:
-        return (FruitClass(names[0]),)
-    if {"person", "toothbrush"} <= set(names):
-        # A COCO model: people and sports balls are reported, and never offered to an arm.
-        return tuple(FruitClass(name, ripe=name in _COCO_FRUIT) for name in names)
-    return tuple(map(_guessed, names))
+    """A lone class is the crop itself. Of several, only those named as sound fruit are picked."""
+    return (FruitClass(names[0]),) if len(names) == 1 else tuple(map(_guessed, names))
 
 
 def _guessed(name: str) -> FruitClass:
     words = re.sub(r"[_-]|(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    unripe, occluded, defective = (
-        bool(re.search(p, words)) for p in (_UNRIPE, _OCCLUDED, _DEFECTIVE)
+    wanted, unwanted, occluded, defective = (
+        bool(re.search(pattern, words)) for pattern in (_WANTED, _UNWANTED, _OCCLUDED, _DEFECTIVE)
     )
-    return FruitClass(name, ripe=not unripe, occluded=occluded, defective=defective)
+    # A class that has another reason not to be picked is not called unripe for want of a word.
+    ripe = not unwanted and (wanted or occluded or defective)
+    return FruitClass(name, ripe=ripe, occluded=occluded, defective=defective)

@@ -23,17 +23,15 @@ from picking_perception.files import whole_file
 from picking_perception.training.stored import Shortlist
 
 _OPSET = 17
+_SHAPES = ((1, 0.55), (1, 0.75), (0.9, 0.9), (2, 1.1), (1.5, 1.1), (1.35, 1.35))
+"""Wide, 4:3 and square, as shares of the usual longer side; then the same for large frames."""
 
 
 def input_sizes(longest: int) -> tuple[Size, ...]:
-    """Wide, 4:3 and square, lying and standing; and half as large again, for full-HD frames."""
     sizes = []
-    for side in (longest, longest * 1.5):
-        for shape in (9 / 16, 3 / 4, 1):
-            width, height = (
-                SIZE_STEP * round(length / SIZE_STEP) for length in (side, side * shape)
-            )
-            sizes += [(width, height), (height, width)]
+    for shape in _SHAPES:
+        width, height = (SIZE_STEP * round(longest * share / SIZE_STEP) for share in shape)
+        sizes += [(width, height), (height, width)]
     return tuple(dict.fromkeys(sizes))
 
 

@@ -133,7 +133,7 @@ class Fit:
             facts = file.metadata()
         if facts["identity"] != self._identity:
             raise InputError(
-                f"{self._checkpoint} is from a run with other classes or options "
+                f"{self._checkpoint} is from a run with other labels or options "
                 f"({facts['identity']}): repeat those, or choose another --out"
             )
         self.seconds, self.losses = json.loads(facts["progress"])

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from picking_perception.detection.card import LARGEST_SIDE
 from picking_perception.errors import InputError
 
 STRIDES = (8, 16, 32)
@@ -70,12 +71,16 @@ def _backbone(name: str, pretrained: bool) -> tuple[Any, list[int]]:
 class FastDetector(nn.Module):
     """Takes uint8 RGB images (batch, height, width, 3) whose sides are multiples of 32."""
 
+    middles: Tensor
+
     def __init__(self, backbone: str, class_count: int, *, pretrained: bool) -> None:
         super().__init__()
         self.backbone, channels = _backbone(backbone, pretrained)
         pixels = self.backbone.pretrained_cfg
         # One figure for all channels: ONNX Runtime takes 7 ms to apply one for each.
         self._mean, self._gain = 255 * fmean(pixels["mean"]), 1 / 255 / fmean(pixels["std"])
+        cells = torch.arange(LARGEST_SIDE // STRIDES[0])
+        self.register_buffer("middles", cells + 0.5, persistent=False)
         self.lateral = nn.ModuleList(map(_conv, channels, _WIDTHS, (1, 1, 1)))
         self.narrow = nn.ModuleList(map(_conv, _WIDTHS[1:], _WIDTHS, (1, 1)))
         self.blend = nn.ModuleList(_conv(width, width, 3) for width in _WIDTHS)
@@ -117,8 +122,12 @@ class FastDetector(nn.Module):
             with torch.autocast(images.device.type, enabled=False):
                 logits = self.classify[level](features.float())
                 reach = self.regress[level](features.float()).clamp(max=6).exp() * STRIDES[level]
-            ones = torch.ones_like(logits[:1, :1])
-            centers = (torch.cat([ones.cumsum(3), ones.cumsum(2)], dim=1) - 0.5) * STRIDES[level]
+            rows, columns = logits.shape[2:]
+            x, y = (
+                self.middles[:columns].expand(rows, -1),
+                self.middles[:rows, None].expand(-1, columns),
+            )
+            centers = torch.stack([x, y])[None] * STRIDES[level]
             boxes = torch.cat([centers - reach[:, :2], centers + reach[:, 2:]], dim=1)
             levels.append([part.flatten(2) for part in (logits, boxes, centers)])
         logits, boxes, centers = (

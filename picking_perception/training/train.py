@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,6 +41,8 @@ def train(options: TrainingOptions) -> ModelCard:
     if not all(any(image.instances for image in part) for part in (data.train, data.val)):
         raise InputError(f"{options.data}: training and validation each need a labelled object")
     card = _first_card(options, data, parent)
+    busiest = max(data.val, key=lambda image: len(image.instances)).path
+    picture = read_image(options.reference_image or busiest)
     backbone = card.training["backbone"]
 
     torch.manual_seed(options.seed)
@@ -50,7 +53,9 @@ def train(options: TrainingOptions) -> ModelCard:
         network = FastDetector(backbone, len(data.classes), pretrained=download)
     if options.pretrained:
         network.freeze_slow_layers()
-    identity = f"{backbone}, {list(data.classes)}, size {options.size}, seed {options.seed}"
+    labels = zlib.crc32(repr([(image.path.name, image.instances) for image in data.train]).encode())
+    start = parent.name if parent else backbone
+    identity = f"from {start}, labels {labels:08x}, size {options.size}, seed {options.seed}"
     fit = Fit(network, out / CHECKPOINT_FILE, identity)
     batches = Batches(
         data.train, data.classes, size=options.size, seed=options.seed, workers=loader_workers()
@@ -58,11 +63,6 @@ def train(options: TrainingOptions) -> ModelCard:
     fit.run(batches, Budget(60 * (options.minutes or math.inf), options.steps or math.inf))
 
     card.training.update(steps=len(fit.losses), minutes=round(fit.seconds / 60, 1))
-    if (out / CARD_FILE).exists():  # What the user wrote about the crop outlives more training.
-        earlier = read_card(out)
-        card = replace(card, crop=earlier.crop, box_looseness=earlier.box_looseness)
-    busiest = max(data.val, key=lambda image: len(image.instances)).path
-    picture = read_image(options.reference_image or busiest)
     fitted = Resize.between((picture.shape[1], picture.shape[0]), (options.size,) * 2).scaled
     with tempfile.TemporaryDirectory(dir=out, prefix=".partial-") as partial:
         folder = Path(partial)
@@ -77,9 +77,12 @@ def train(options: TrainingOptions) -> ModelCard:
 
 
 def _first_card(options: TrainingOptions, data: DataSet, parent: ModelCard | None) -> ModelCard:
-    crop = Crop(guessed_classes(data.classes))
+    crop, looseness = Crop(guessed_classes(data.classes)), 1.0
     if parent and parent.crop.labels == data.classes:
         crop = parent.crop
+    if (options.out / CARD_FILE).exists():  # What the user wrote in it outlives more training.
+        earlier = read_card(options.out)
+        crop, looseness = earlier.crop, earlier.box_looseness
     crop = replace(
         crop,
         shape=options.shape or crop.shape,
@@ -103,6 +106,7 @@ def _first_card(options: TrainingOptions, data: DataSet, parent: ModelCard | Non
         name=options.out.resolve().name,
         crop=crop,
         threshold=0.5,
+        box_looseness=looseness,
         input_sizes=input_sizes(options.size),
         training=training,
     )

@@ -142,6 +142,13 @@ def simulated_images(random):
         yield view.frame.color, loosened(view.truth.boxes[view.truth.visible > 0.1])
 
 
+def write_reference(out):
+    """A picture of our own for the model to carry, with fruit enough to check a runtime by."""
+    orchard = grow_orchard(seed=7, length=1.5, fruit_per_metre=30)
+    view = SimulatedCamera(7, d435_color(SIDE, 480), stereo=None).view(orchard, facing_row(0.75))
+    write_image(out / "reference.png", view.frame.color)
+
+
 def main(data, outlines, out):
     random = np.random.default_rng(0)
     (out / "made").mkdir(parents=True)
@@ -167,6 +174,7 @@ def main(data, outlines, out):
         "categories": [{"id": 1, "name": "apple"}],
     }
     (out / "train.json").write_text(json.dumps(labels))
+    write_reference(out)
     (out / "val.json").symlink_to(data.resolve() / "apple/val.json")
 
 

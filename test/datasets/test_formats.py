@@ -205,3 +205,23 @@ def test_a_new_split_keeps_copies_of_a_photo_together(tmp_path, seed):
     data = with_validation(load_data_set(tmp_path), seed)
     assert (len(data.train), len(data.val)) == (15, 3)
     assert len({image.path.stem[:2] for image in data.val}) == 1
+
+
+def test_class_lists_that_disagree_are_refused(tmp_path):
+    with pytest.raises(InputError, match="list different classes"):
+        load_data_set(saved(tmp_path, FORMATS["yolo"] | {"more/classes.txt": "红苹果\nno"}))
+
+
+def test_list_files_make_the_split_whatever_else_lies_there(tmp_path):
+    lists = {"train.txt": "data/obj/a.jpg", "test.txt": "data\\果园 1.2.jpg", "log.json": "{}\n{}"}
+    saved(tmp_path / "train_test_split", FORMATS["yolo"] | lists)
+    assert list(objects_of(load_data_set(tmp_path).val)) == ["果园 1.2"]
+
+
+def test_data_yaml_may_lie_elsewhere_and_list_a_folder_of_backgrounds(tmp_path):
+    saved(tmp_path / "set", FORMATS["yolo"])
+    photo(tmp_path / "set/sky/b.jpg")
+    (tmp_path / "own").mkdir()
+    description = tmp_path / "own/data.yaml"
+    description.write_text("path: ../set\ntrain: [images, sky]\nnames: [no, 红苹果]", "utf-8")
+    assert objects_of(load_data_set(description).train) == EXPECTED | {"b": []}

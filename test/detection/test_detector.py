@@ -45,9 +45,9 @@ def test_a_blank_image_of_any_shape_has_no_fruit(shape):
     [
         ((848, 480), (640, 352)),
         ((1280, 720), (640, 352)),
-        ((1920, 1080), (960, 544)),
+        ((1920, 1080), (1280, 704)),
         ((640, 480), (640, 480)),
-        ((640, 640), (640, 640)),
+        ((640, 640), (576, 576)),
         ((3000, 4000), (704, 960)),
     ],
 )
@@ -139,8 +139,9 @@ def test_an_unknown_class_is_refused_with_the_nearest():
 
 
 def test_names_say_which_classes_may_be_picked():
-    names = ["fully_ripened", "half_ripened", "green", "RottenApple", "carrot", "occluded"]
+    names = ["fully_ripened", "half_ripened", "green", "RottenApple", "pears", "occluded"]
+    names += ["apple leaf", "non-ripe", "over_ripe", "rottenapples", "person", "1_0_0", "未成熟"]
     picked = [c.name for c in guessed_classes(names) if c.ripe and not (c.defective or c.occluded)]
-    assert picked == ["fully_ripened", "carrot"]
+    assert picked == ["fully_ripened", "pears"]
     assert guessed_classes(["green apple"])[0].ripe
     assert [c.ripe for c in guessed_classes(["person", "apple", "toothbrush"])] == [0, 1, 0]

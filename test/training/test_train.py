@@ -60,7 +60,7 @@ def test_train_makes_a_model_that_evaluate_and_detect_load(orchard_data, tmp_pat
     assert any((report / "mistakes").iterdir())
 
     assert main([*command, "--seed", "1"]) == 2
-    assert "from a run with other classes or options" in capsys.readouterr().err
+    assert "from a run with other labels or options" in capsys.readouterr().err
 
 
 def test_train_leaves_a_folder_of_other_files_alone(orchard_data, tmp_path, capsys):

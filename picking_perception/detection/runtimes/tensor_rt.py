@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from picking_perception.arrays import Array
+from picking_perception.detection.graph import with_plain_weights
 from picking_perception.detection.runtimes.engine_cache import CachedEngine
 from picking_perception.detection.runtimes.session import Job, Session
 from picking_perception.errors import InferenceError
@@ -59,7 +60,7 @@ def build_engine(graph: bytes, precision: str) -> bytes:
         1 << int(flags.STRONGLY_TYPED if typed else flags.EXPLICIT_BATCH)
     )
     parser = trt.OnnxParser(network, _logger())
-    if not parser.parse(graph):
+    if not parser.parse(with_plain_weights(graph)):
         causes = "; ".join(parser.get_error(index).desc() for index in range(parser.num_errors))
         raise InferenceError(f"TensorRT {trt.__version__} cannot read the model: {causes}")
     config = builder.create_builder_config()
