@@ -28,7 +28,7 @@ from picking_perception.simulation import SimulatedCamera, d435_color, facing_ro
 from picking_perception.sources.recording import recorded_frames
 
 SIZES = ((848, 480), (1280, 720), (1920, 1080))
-ROUNDS, FRAMES_A_ROUND = 6, 20
+ROUNDS, FRAMES_A_ROUND = 5, 20
 HERE = Path(__file__).resolve().parent
 
 
@@ -76,7 +76,7 @@ def our_timer(detector):
 def peer_timer(peer, name, runtime):
     def time_frames(file):
         print(name, runtime, file.name, file=peer.stdin, flush=True)
-        return json.loads(next(line for line in peer.stdout if line.startswith("[0.")))
+        return json.loads(next(line for line in peer.stdout if line.startswith("times "))[6:])
 
     return time_frames
 

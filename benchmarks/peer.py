@@ -40,7 +40,7 @@ def main():
             start = time.perf_counter()
             loaded[name, runtime](frame)
             times.append(time.perf_counter() - start)
-        print(json.dumps(times), file=answers, flush=True)
+        print("times", json.dumps(times), file=answers, flush=True)
 
 
 if __name__ == "__main__":
