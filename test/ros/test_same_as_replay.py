@@ -1,6 +1,8 @@
 """The same frames give the same targets, live or recorded."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +15,6 @@ from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 
-from picking_perception.cli.main import main
 from picking_perception.ros.frame_publisher import FramePublisher, frame_messages
 from picking_perception.settings import Settings
 from picking_perception.simulation import SimulatedCamera, d435_color, facing_row
@@ -49,7 +50,9 @@ def restart(bench, *, reliable, **settings):
 
 def replayed(recording, folder, *options):
     lines = folder / "targets.jsonl"
-    assert main(["replay", str(recording), "--jsonl", str(lines), "--set=threads=1", *options]) == 0
+    # In a process of its own, like the node: this one's BLAS threads round sums differently.
+    command = [sys.executable, "-m", "picking_perception", "replay", recording, "--jsonl", lines]
+    subprocess.run([*command, "--set=threads=1", *options], check=True)
     return [json.loads(line) for line in lines.read_text().splitlines()]
 
 

@@ -1,5 +1,6 @@
 import json
-import signal
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from rosbags.highlevel import AnyReader
 
 from picking_perception.cli.main import main
 from picking_perception.detections import box_iou
-from picking_perception.pipeline import MOST_DETECTIONS, Pipeline
+from picking_perception.pipeline import MOST_DETECTIONS
 
 from .making import COLOR, DEPTH, INFO, write_bag
 
@@ -157,19 +158,29 @@ def test_no_output_replaces_an_input(scene, bag, folder, refusal, tmp_path):
     assert file.read_bytes() == before
 
 
-def test_a_terminated_run_leaves_earlier_results_as_they_were(scene, bag, tmp_path, monkeypatch):
-    process, out = Pipeline.process, tmp_path / "out"
+TERMINATED_AT_FRAME_3 = """
+import signal, sys
+from picking_perception.cli.main import main
+from picking_perception.pipeline import Pipeline
 
-    def interrupted(self, frame, detections):
-        if frame.index == 3:
-            signal.raise_signal(signal.SIGTERM)
-        return process(self, frame, detections)
+def interrupted(self, frame, detections, process=Pipeline.process):
+    if frame.index == 3:
+        signal.raise_signal(signal.SIGTERM)
+    return process(self, frame, detections)
 
-    monkeypatch.setattr(Pipeline, "process", interrupted)
+Pipeline.process = interrupted
+sys.exit(main())
+"""
+
+
+def test_a_terminated_run_leaves_earlier_results_as_they_were(scene, bag, tmp_path):
+    out = tmp_path / "out"
     out.mkdir()
     (out / "a.jsonl").write_text("earlier")
     options = "--jsonl", out / "a.jsonl", "--output-bag", out / "b", "--report", out
-    assert main(["replay", *map(str, [bag, "--detections", scene.boxes, *options])]) == 130
+    # In a process of its own: a signal is not safe among all the libraries that the tests load.
+    command = [sys.executable, "-c", TERMINATED_AT_FRAME_3, "replay", bag]
+    assert subprocess.run([*command, "--detections", scene.boxes, *options]).returncode == 130
     assert {file.name: file.read_text() for file in out.iterdir()} == {"a.jsonl": "earlier"}
 
 
