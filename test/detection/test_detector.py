@@ -145,3 +145,25 @@ def test_names_say_which_classes_may_be_picked():
     assert picked == ["fully_ripened", "pears"]
     assert guessed_classes(["green apple"])[0].ripe
     assert [c.ripe for c in guessed_classes(["person", "apple", "toothbrush"])] == [0, 1, 0]
+
+
+def test_signals_still_arrive_after_openvino_sessions_end_out_of_order():
+    script = """
+import ctypes, gc, signal
+from picking_perception.detection.detector import Detector, DetectionSettings
+
+def signal_stack():
+    description = (ctypes.c_size_t * 3)()
+    ctypes.CDLL(None).sigaltstack(None, description)
+    return description[0]
+
+first = Detector(DetectionSettings(runtime="openvino"))
+stack = signal_stack()
+second = Detector(DetectionSettings(runtime="openvino"))
+assert signal_stack() == stack
+del first, second
+gc.collect()
+signal.signal(signal.SIGTERM, lambda *_: print("heard"))
+signal.raise_signal(signal.SIGTERM)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "heard\n"

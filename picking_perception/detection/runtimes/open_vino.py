@@ -11,11 +11,14 @@ sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
 
 import openvino  # noqa: E402
 
+# One for the life of the process. Each swaps in a signal stack of its own and swaps the old one
+# back as it ends, so two that end out of order make the next Ctrl-C a segmentation fault.
+_CORE = openvino.Core()
+
 
 class OpenVinoSession(Session):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        core = openvino.Core()
         options = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_NUM_THREADS": job.threads,
@@ -23,7 +26,7 @@ class OpenVinoSession(Session):
             "INFERENCE_PRECISION_HINT": "f32",
             "ENABLE_CPU_PINNING": False,
         }
-        compiled = core.compile_model(core.read_model(job.graph), "CPU", options)
+        compiled = _CORE.compile_model(_CORE.read_model(job.graph), "CPU", options)
         self._request = compiled.create_infer_request()
         self._request.set_input_tensor(openvino.Tensor(self.input, shared_memory=True))
         # Simplifying the graph can leave an output with several names.
