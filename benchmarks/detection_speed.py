@@ -22,12 +22,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from picking_perception.core.detections import box_iou
+from picking_perception.core.errors import PickingError
 from picking_perception.detection.detector import Detector
 from picking_perception.detection.model import load_model
 from picking_perception.detection.runtimes.catalogue import RUNTIMES, gpu_is_present
 from picking_perception.detection.settings import DetectionSettings
-from picking_perception.detections import box_iou
-from picking_perception.errors import PickingError
 from picking_perception.reporting.text import text_table
 from picking_perception.settings import Settings
 from picking_perception.simulation import SimulatedCamera, d435_color, facing_row, grow_orchard

@@ -17,8 +17,7 @@ from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
 from tf2_msgs.msg import TFMessage
 
-from picking_perception.frame import Frame
-from picking_perception.ros.frame_publisher import FramePublisher, frame_messages, link
+from picking_perception.core.frame import Frame
 from picking_perception.ros.messages import messages
 from picking_perception.simulation import (
     WORLD_FRAME,
@@ -27,6 +26,7 @@ from picking_perception.simulation import (
     facing_row,
     grow_orchard,
 )
+from picking_perception.simulation.rig.frame_publisher import FramePublisher, frame_messages, link
 
 CAMERA_HZ, TRANSFORM_HZ = 30, 200
 ARM_LINKS = 6

@@ -16,8 +16,8 @@ import numpy as np
 from geometry_msgs.msg import PoseArray
 from node_drivers import CAMERA_HZ, FAULT_CYCLE, Scene, memory_mb
 
-from picking_perception.ros.rig import Rig
 from picking_perception.simulation import WORLD_FRAME
+from picking_perception.simulation.rig.rig import Rig
 from picking_perception.sources.decoding import stamp_of
 
 STALE = 0.5

@@ -15,9 +15,10 @@ from pathlib import Path
 
 import numpy as np
 
-from picking_perception.crop import Crop, FruitClass
+from picking_perception.core.crop import Crop, FruitClass
+from picking_perception.core.detections import Detections, box_iou
+from picking_perception.core.targets import Status
 from picking_perception.detection.detector import Detector
-from picking_perception.detections import Detections, box_iou
 from picking_perception.evaluation import spatial
 from picking_perception.pipeline import Pipeline
 from picking_perception.settings import Settings
@@ -30,7 +31,6 @@ from picking_perception.simulation import (
     grow_orchard,
 )
 from picking_perception.sources.folder import folder_frames
-from picking_perception.targets import Status
 
 APPLE = Crop((FruitClass("apple"),))
 LEAST_DETECTED = 0.15

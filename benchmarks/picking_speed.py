@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from picking_perception.crop import Crop, FruitClass
+from picking_perception.core.crop import Crop, FruitClass
 from picking_perception.pipeline import Pipeline
 from picking_perception.settings import Settings
 from picking_perception.simulation import (

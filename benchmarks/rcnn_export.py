@@ -14,11 +14,11 @@ import torch
 from torchvision.models.detection.generalized_rcnn import GeneralizedRCNN
 from torchvision.models.detection.image_list import ImageList
 
+from picking_perception.core.detections import Detections
 from picking_perception.datasets.load import load_data_set
 from picking_perception.detection.model import load_model
 from picking_perception.detection.network import prepared_graph
 from picking_perception.detection.resize import Resize
-from picking_perception.detections import Detections
 from picking_perception.evaluation.detection import LOWEST_SCORE, Evaluation, outcome_of
 from picking_perception.sources.images import read_image
 from picking_perception.training.export import network_input

@@ -13,10 +13,10 @@ import cv2
 import numpy as np
 
 from picking_perception.cli.options import add_settings_options, settings_from
+from picking_perception.core.detections import box_iou
 from picking_perception.datasets.load import load_data_set
 from picking_perception.detection.detector import Detector
 from picking_perception.detection.tiling import plan_tiles
-from picking_perception.detections import box_iou
 from picking_perception.reporting.text import text_table
 from picking_perception.sources.images import read_image
 

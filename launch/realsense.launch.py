@@ -5,7 +5,7 @@ ros2 launch picking_perception realsense.launch.py config:=d435 rviz:=true
 
 from launch_ros.actions import Node
 
-from picking_perception.resources import resource_folder
+from picking_perception.core.resources import resource_folder
 from picking_perception.ros import transport
 from picking_perception.ros.launching import describe
 

@@ -5,23 +5,23 @@ from collections.abc import Callable
 
 import numpy as np
 
-from picking_perception.arrays import Array, Floats, Image, Ints, Pose
-from picking_perception.crop import Crop
-from picking_perception.detections import Detections
-from picking_perception.errors import InputError
-from picking_perception.frame import Frame
-from picking_perception.grading import graded
-from picking_perception.picking.choose import BEST_FIRST, CODES, Chooser
+from picking_perception.core.arrays import Array, Floats, Image, Ints, Pose
+from picking_perception.core.crop import Crop
+from picking_perception.core.detections import Detections
+from picking_perception.core.errors import InputError
+from picking_perception.core.frame import Frame
+from picking_perception.core.geometry import orientations, transformed
+from picking_perception.core.targets import Census, Status, Targets
+from picking_perception.detection.grading import graded
+from picking_perception.picking.choose.chooser import BEST_FIRST, CODES, Chooser
 from picking_perception.picking.claims import Claims
-from picking_perception.picking.geometry import orientations, transformed
-from picking_perception.picking.locate import locate
+from picking_perception.picking.locate.locator import locate
 from picking_perception.picking.robot import ImageMask, inside, pose_of
 from picking_perception.picking.sampling import Sensor
-from picking_perception.picking.scene import Scene
 from picking_perception.picking.settings import PickingSettings
 from picking_perception.picking.sightings import SIGHTING, moved
-from picking_perception.picking.tracks import NO_TRACK
-from picking_perception.targets import Census, Status, Targets
+from picking_perception.picking.track.fruit_map import FruitMap
+from picking_perception.picking.track.tracker import NO_TRACK
 
 MOST_DETECTIONS = 2000
 _WORLD_UP, _IMAGE_UP = np.array([0.0, 0.0, 1.0]), np.array([0.0, -1.0, 0.0])
@@ -45,7 +45,7 @@ class Pipeline:
 
     def reset(self) -> None:
         """Forgets all fruit and any claim. Ids are never used again."""
-        self._start(self._scene.tracker.next_id)
+        self._start(self._fruit_map.tracker.next_id)
 
     def reconfigure(self, settings: PickingSettings) -> None:
         """Takes all of the new settings, or raises and takes none."""
@@ -87,7 +87,7 @@ class Pipeline:
 
     def census(self) -> Census:
         """The distinct fruit since the start or the last reset."""
-        return self._scene.census(self._claims.ended)
+        return self._fruit_map.census(self._claims.ended)
 
     def claim(self, now_ns: int) -> Targets:
         """Holds the best target for the arm, or raises a ClaimError that says why it cannot."""
@@ -104,7 +104,7 @@ class Pipeline:
         self._claims.release(now_ns)
 
     def _start(self, first_id: int) -> None:
-        self._scene = Scene(self._crop, first_id)
+        self._fruit_map = FruitMap(self._crop, first_id)
         self._chooser = Chooser(self._crop)
         self._claims = Claims(self._settings)
         self._latest = None
@@ -149,13 +149,13 @@ class Pipeline:
         self.warnings = _size_warnings(sightings["diameter"], classes, self._crop)
         self._lap("locate")
 
-        fruit = self._scene.observe(
+        fruit = self._fruit_map.observe(
             sightings, classes, sensor, pose, frame.stamp_ns, settings, self._claims
         )
         self._lap("track")
 
         choice = self._chooser.choose(fruit, sensor, frame.poses, settings, self._claims, up)
-        self._scene.remember(choice.codes)
+        self._fruit_map.remember(choice.codes)
         rows = _Rows(detections)
         rows.ids[located], rows.estimates[located] = fruit.ids, fruit.estimates
         rows.codes[located], rows.costs[located] = choice.codes, choice.costs
@@ -166,7 +166,7 @@ class Pipeline:
                 targets,
                 np.column_stack([transformed(pose, fruit.others[:, :3]), fruit.others[:, 3]]),
                 precise=bool(choice.precise[fruit.ids == held_id].any()),
-                vanished=self._scene.tracker.has_vanished(held_id),
+                vanished=self._fruit_map.tracker.has_vanished(held_id),
             )
         self._lap("choose")
         return targets

@@ -7,14 +7,32 @@ from typing import Any
 
 import yaml
 
+from picking_perception.core.declaration import SettingsGroup, setting
+from picking_perception.core.errors import SettingsError
+from picking_perception.core.resources import resource_folder
 from picking_perception.detection.settings import DetectionSettings
-from picking_perception.errors import SettingsError
 from picking_perception.picking.settings import PickingSettings
-from picking_perception.resources import resource_folder
-from picking_perception.ros.settings import NODE_NAME, NodeSettings, belongs_to_ros
 from picking_perception.sources.settings import SourceSettings
 
+NODE_NAME = "picking_perception"
 _ROS_SECTION = "ros__parameters"
+
+
+def belongs_to_ros(name: str) -> bool:
+    """Whether a parameter is one that rclpy itself gives to a node."""
+    return name.split(".")[0] in ("use_sim_time", "qos_overrides", "start_type_description_service")
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeSettings(SettingsGroup):
+    autostart: bool = setting(True, "Configure and activate at once, with no lifecycle manager.")
+    blind_time: float = setting(
+        0.4,
+        "Targets are withdrawn when no frame has given any for this long.",
+        unit="s",
+        bounds=(0.05, 60),
+        live=True,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,7 @@ def scripted_model(tmp_path):
     import onnx
     from onnx import TensorProto, helper, numpy_helper
 
-    from picking_perception.crop import Crop
+    from picking_perception.core.crop import Crop
     from picking_perception.detection.card import ModelCard, write_card
     from picking_perception.detection.decode import decode_candidates
     from picking_perception.detection.meanings import guessed_classes

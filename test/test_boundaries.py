@@ -3,7 +3,7 @@
 import ast
 import subprocess
 import sys
-from graphlib import TopologicalSorter
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -15,6 +15,7 @@ RUNTIMES = "detection/runtimes/"
 HOMES = {
     ("rclpy", "rcl_interfaces", "builtin_interfaces", "launch", "launch_ros", "*_msgs", "*_srvs"): (
         "ros/",
+        "simulation/rig/",
     ),
     ("torch", "torchvision", "timm"): ("training/",),
     ("onnxruntime",): (f"{RUNTIMES}onnx", "training/"),
@@ -54,14 +55,29 @@ def test_a_library_is_imported_only_at_home(imports, libraries, homes):
     assert not strays
 
 
-def test_subpackages_import_each_other_without_cycles(imports):
-    graph = {}
+def import_order(imports, within):
+    """The modules and folders directly in `within`, each after all those that it imports."""
+    graph, depth = {}, len(within)
     for file, name in imports:
-        user, (root, used, *_) = file.split("/")[0], f"{name}.".split(".")
-        if root == PACKAGE.name and (PACKAGE / used).is_dir() and used != user:
-            graph.setdefault(user, set()).add(used)
-    order = list(TopologicalSorter(graph).static_order())
-    assert order.index("ros") < order.index("cli")
+        user, (root, *used) = file.removesuffix(".py").split("/"), name.split(".")
+        is_inside = root == PACKAGE.name and user[:depth] == used[:depth] == list(within)
+        if is_inside and user[depth] not in ("__init__", used[depth]):
+            graph.setdefault(user[depth], set()).add(used[depth])
+    return list(TopologicalSorter(graph).static_order())
+
+
+def test_imports_point_one_way_at_every_level(imports):
+    for marker in PACKAGE.rglob("__init__.py"):
+        import_order(imports, marker.parent.relative_to(PACKAGE).parts)
+    order = import_order(imports, ())
+    assert order[0] == "core"
+    assert order.index("picking") < order.index("pipeline") < order.index("ros")
+
+
+def test_a_cycle_through_a_top_level_module_is_found(imports):
+    back = ("sources/folder.py", "picking_perception.settings.Settings")
+    with pytest.raises(CycleError):
+        import_order([*imports, back], ())
 
 
 def test_replay_and_detect_load_neither_ros_nor_torch():

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from picking_perception.crop import Crop
+from picking_perception.core.crop import Crop
+from picking_perception.core.detections import Detections, box_iou, overlapping_pairs
+from picking_perception.detection.grading import graded
 from picking_perception.detection.meanings import guessed_classes
-from picking_perception.detections import Detections, box_iou, overlapping_pairs
-from picking_perception.grading import graded
 
 CROP = Crop(guessed_classes(["sound", "unripe", "rot", "mould"]))
 ITEM, SPOT = (0, 0, 100, 100), (40, 40, 60, 60)

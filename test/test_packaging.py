@@ -59,6 +59,6 @@ def test_an_installed_wheel_holds_everything_and_finds_it(tmp_path):
     assert [path.name for path in (share.parents[1] / "bin").iterdir()] == ["picking-perception"]
     assert os.access(share.parents[1] / "lib" / "picking_perception" / "node", os.X_OK)
 
-    code = "from picking_perception.resources import *; print(resource_folder('models'))"
+    code = "from picking_perception.core.resources import *; print(resource_folder('models'))"
     found = subprocess.check_output([sys.executable, "-c", code], cwd=package.parent, text=True)
     assert Path(found.strip()) == share / "models"

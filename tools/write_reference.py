@@ -5,7 +5,7 @@ from pathlib import Path
 
 from picking_perception.detection.settings import DetectionSettings
 from picking_perception.picking.settings import PickingSettings
-from picking_perception.ros.settings import NodeSettings
+from picking_perception.settings import NodeSettings
 from picking_perception.sources.settings import SourceSettings
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference.md"

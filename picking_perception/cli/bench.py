@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from picking_perception.cli.options import add_settings_options, settings_from
-from picking_perception.errors import InputError
+from picking_perception.core.errors import InputError
 from picking_perception.reporting.text import text_table
 
 _VIEWS, _STEP_M, _FRAME_NS = 8, 0.02, 33_333_333

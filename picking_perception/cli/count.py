@@ -25,8 +25,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from picking_perception.counting import Counts
-    from picking_perception.grading import graded
+    from picking_perception.detection.counting import Counts
+    from picking_perception.detection.grading import graded
     from picking_perception.reporting.annotate import annotate_count
     from picking_perception.reporting.photos import ImageTable
 

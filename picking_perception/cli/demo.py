@@ -13,13 +13,14 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from picking_perception.arrays import Image
 from picking_perception.cli.options import add_settings_options, settings_from
+from picking_perception.core.arrays import Image
+from picking_perception.core.errors import InputError, SettingsError
+from picking_perception.core.frame import Depth, Frame
+from picking_perception.core.targets import Status
 from picking_perception.detection.detector import Detector
 from picking_perception.detection.model import load_model
-from picking_perception.errors import InputError, SettingsError
 from picking_perception.evaluation.spatial import error_statistics
-from picking_perception.frame import Depth, Frame
 from picking_perception.pipeline import Pipeline
 from picking_perception.reporting.annotate import annotate_targets
 from picking_perception.reporting.text import text_table
@@ -27,10 +28,9 @@ from picking_perception.settings import Settings
 from picking_perception.simulation import WORLD_FRAME
 from picking_perception.simulation.demo import STEP, Answer, Comparison, drive
 from picking_perception.sources.images import write_image
-from picking_perception.targets import Status
 
 if TYPE_CHECKING:
-    from picking_perception.ros.demo import SteppedNode
+    from picking_perception.simulation.rig.stepped_node import SteppedNode
 
 _MOST_FRAMES = 10_000
 
@@ -84,8 +84,8 @@ def run(args: Namespace) -> None:
 @contextmanager
 def _node(settings: Settings) -> Iterator["SteppedNode"]:
     try:
-        from picking_perception.ros.demo import SteppedNode
-        from picking_perception.ros.rig import Rig
+        from picking_perception.simulation.rig.rig import Rig
+        from picking_perception.simulation.rig.stepped_node import SteppedNode
     except ModuleNotFoundError as error:
         raise InputError(
             f"ROS 2 is here without {error.name}: install the package's dependencies with rosdep, "

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from importlib import metadata
 
 from picking_perception.cli.options import add_settings_options, settings_from
-from picking_perception.errors import InferenceError, PickingError
+from picking_perception.core.errors import InferenceError, PickingError
 from picking_perception.reporting.text import text_table
 from picking_perception.settings import Settings
 

@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from picking_perception.cli.options import add_settings_options, settings_from
-from picking_perception.errors import InputError
-from picking_perception.files import whole_file
+from picking_perception.core.errors import InputError
+from picking_perception.core.files import whole_file
 
 
 def add_arguments(parser: ArgumentParser) -> None:

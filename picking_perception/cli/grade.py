@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from picking_perception.grading import Condition, conditions, graded
+    from picking_perception.detection.grading import Condition, conditions, graded
     from picking_perception.reporting.annotate import annotate_grades
     from picking_perception.reporting.photos import ImageTable
     from picking_perception.reporting.text import printable, tally

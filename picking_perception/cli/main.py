@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from picking_perception.errors import PickingError
+from picking_perception.core.errors import PickingError
 
 PROGRAM = "picking-perception"
 _COMMANDS = {

@@ -3,7 +3,7 @@
 from argparse import REMAINDER, SUPPRESS, ArgumentParser, Namespace
 
 from picking_perception.cli.options import add_settings_options, settings_from
-from picking_perception.errors import PickingError
+from picking_perception.core.errors import PickingError
 
 
 def add_arguments(parser: ArgumentParser) -> None:

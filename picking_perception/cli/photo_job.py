@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from picking_perception.cli.options import add_settings_options, settings_from
-from picking_perception.errors import InputError
-from picking_perception.files import refuse_overwriting
+from picking_perception.core.errors import InputError
+from picking_perception.core.files import refuse_overwriting
 
 if TYPE_CHECKING:
-    from picking_perception.detections import Detections
+    from picking_perception.core.detections import Detections
     from picking_perception.sources.photos import Picture
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import yaml
 
+from picking_perception.core.errors import InputError
+from picking_perception.core.resources import resource_folder
 from picking_perception.detection.card import CARD_FILE, SHAPES, ModelCard
-from picking_perception.errors import InputError
-from picking_perception.resources import resource_folder
 from picking_perception.training.options import (
     ARCHITECTURES,
     DEFAULT_MINUTES,

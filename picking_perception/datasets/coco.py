@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from picking_perception.core.errors import InputError
 from picking_perception.datasets.folder import Folder, labelled_image
 from picking_perception.datasets.labelled import Instance, Labels
 from picking_perception.datasets.masks import run_lengths
-from picking_perception.errors import InputError
 
 _NOT_TAGS = {
     "id",

@@ -11,9 +11,9 @@ from xml.etree.ElementTree import ParseError
 import PIL.Image
 import yaml
 
+from picking_perception.core.errors import InputError
+from picking_perception.core.files import files_below
 from picking_perception.datasets.labelled import Instance, LabelledImage, inside_image
-from picking_perception.errors import InputError
-from picking_perception.files import files_below
 from picking_perception.sources.images import IMAGE_SUFFIXES
 
 _EXIF_ORIENTATION = 0x0112

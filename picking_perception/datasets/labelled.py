@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from picking_perception.arrays import Floats
-from picking_perception.errors import InputError
+from picking_perception.core.arrays import Floats
+from picking_perception.core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from picking_perception.core.errors import InputError
 from picking_perception.datasets.folder import Folder, labelled_image
 from picking_perception.datasets.labelled import Instance, LabelledImage
-from picking_perception.errors import InputError
 
 
 def read_labelme(path: Path, content: dict[str, Any], folder: Folder) -> LabelledImage:

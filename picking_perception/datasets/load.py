@@ -9,13 +9,13 @@ from typing import Any
 
 import yaml
 
+from picking_perception.core.errors import InputError
 from picking_perception.datasets.coco import read_coco
 from picking_perception.datasets.folder import Folder, labelled_image, reading, text_lines
 from picking_perception.datasets.labelled import DataSet, LabelledImage, Labels
 from picking_perception.datasets.labelme import read_labelme
 from picking_perception.datasets.voc import read_voc
 from picking_perception.datasets.yolo import class_names, listed_images, read_yolo
-from picking_perception.errors import InputError
 
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),

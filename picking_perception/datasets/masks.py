@@ -6,9 +6,9 @@ from typing import Any
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Array, Bools, Floats
+from picking_perception.core.arrays import Array, Bools, Floats
+from picking_perception.core.errors import InputError
 from picking_perception.datasets.labelled import Instance
-from picking_perception.errors import InputError
 
 
 def run_lengths(outline: Any, width: int, height: int) -> Any:

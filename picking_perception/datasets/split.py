@@ -8,9 +8,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Floats
+from picking_perception.core.arrays import Floats
+from picking_perception.core.errors import InputError
 from picking_perception.datasets.labelled import DataSet, LabelledImage
-from picking_perception.errors import InputError
 from picking_perception.sources.images import read_image
 
 _VAL_SHARE = 0.15

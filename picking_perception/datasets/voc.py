@@ -3,9 +3,9 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
+from picking_perception.core.errors import InputError
 from picking_perception.datasets.folder import Folder, labelled_image
 from picking_perception.datasets.labelled import Instance, LabelledImage
-from picking_perception.errors import InputError
 
 
 def read_voc(path: Path, folder: Folder) -> LabelledImage:

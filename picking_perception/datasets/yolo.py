@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from picking_perception.core.errors import InputError
 from picking_perception.datasets.folder import (
     Folder,
     labelled_image,
@@ -14,7 +15,6 @@ from picking_perception.datasets.folder import (
     upright_size,
 )
 from picking_perception.datasets.labelled import Instance, LabelledImage
-from picking_perception.errors import InputError
 
 _MOST_OVERHANG = 1.5
 

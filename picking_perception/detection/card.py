@@ -8,10 +8,10 @@ from typing import Any, get_args, get_type_hints
 
 import yaml
 
-from picking_perception.crop import Crop, FruitClass
+from picking_perception.core.crop import Crop, FruitClass
+from picking_perception.core.errors import ModelError, nearest_name
+from picking_perception.core.files import whole_file
 from picking_perception.detection.resize import Size
-from picking_perception.errors import ModelError, nearest_name
-from picking_perception.files import whole_file
 
 CARD_FILE = "model.yaml"
 FORMAT = 1

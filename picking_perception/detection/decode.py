@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Array, Floats, Ints
+from picking_perception.core.arrays import Array, Floats, Ints
+from picking_perception.core.detections import SAME_FRUIT_IOU, Detections, box_iou
 from picking_perception.detection.masks import mixed_masks, moved_masks
 from picking_perception.detection.resize import Resize
-from picking_perception.detections import SAME_FRUIT_IOU, Detections, box_iou
 
 OUTPUTS = ("boxes", "scores", "classes")
 MASKS, PROTOTYPES = "masks", "prototypes"

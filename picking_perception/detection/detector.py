@@ -7,7 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from picking_perception.arrays import Bools, Image
+from picking_perception.core.arrays import Bools, Image
+from picking_perception.core.detections import Detections
+from picking_perception.core.errors import InferenceError, ModelError, SettingsError, nearest_name
+from picking_perception.detection.grading import graded, one_class_each
 from picking_perception.detection.model import Model, load_model, model_path
 from picking_perception.detection.network import Network
 from picking_perception.detection.reference import IMAGE_FILE, Reference, read_reference
@@ -16,9 +19,6 @@ from picking_perception.detection.runtimes.catalogue import RUNTIMES, Runtime, g
 from picking_perception.detection.seams import joined
 from picking_perception.detection.settings import DetectionSettings
 from picking_perception.detection.tiling import Tile, plan_tiles
-from picking_perception.detections import Detections
-from picking_perception.errors import InferenceError, ModelError, SettingsError, nearest_name
-from picking_perception.grading import graded, one_class_each
 from picking_perception.sources.images import read_image
 
 _MOST_THREADS = 4

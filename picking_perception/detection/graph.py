@@ -8,9 +8,9 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import TensorProto, helper, numpy_helper
 
+from picking_perception.core.errors import ModelError
 from picking_perception.detection.decode import PROTOTYPE_STRIDE, PROTOTYPES
 from picking_perception.detection.resize import Size
-from picking_perception.errors import ModelError
 
 INPUT = "image"
 _LEARNT = ("Conv", "ConvTranspose", "Gemm")

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Array, Bools, Floats
+from picking_perception.core.arrays import Array, Bools, Floats
 from picking_perception.detection.resize import Size
 
 MASK_GRID = 48

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from picking_perception.crop import FruitClass
+from picking_perception.core.crop import FruitClass
 
 _WANTED = (
     r"\b(ripe|ripened|mature|red|good|sound|healthy|fresh|intact|normal|pickable)\b"

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from picking_perception.arrays import Array
-from picking_perception.crop import Crop
+from picking_perception.core.arrays import Array
+from picking_perception.core.crop import Crop
+from picking_perception.core.detections import Detections
+from picking_perception.core.errors import ModelError, SettingsError
+from picking_perception.core.resources import resource_folder
 from picking_perception.detection.card import CARD_FILE, ModelCard, read_card
 from picking_perception.detection.decode import decode_candidates
 from picking_perception.detection.resize import Resize, Size, choose_input_size
-from picking_perception.detections import Detections
-from picking_perception.errors import ModelError, SettingsError
-from picking_perception.resources import resource_folder
 
 ONNX_FILE = "model.onnx"
 INT8_FILE = "model.int8.onnx"

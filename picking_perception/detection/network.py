@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from picking_perception.arrays import Image
+from picking_perception.core.arrays import Image
+from picking_perception.core.detections import Detections
+from picking_perception.core.errors import InferenceError, ModelError
 from picking_perception.detection.decode import decode_defects_apart
 from picking_perception.detection.model import Decoder, Model
 from picking_perception.detection.reference import Reference
 from picking_perception.detection.resize import Resize, Size
 from picking_perception.detection.runtimes.catalogue import Runtime
 from picking_perception.detection.runtimes.session import Job
-from picking_perception.detections import Detections
-from picking_perception.errors import InferenceError, ModelError
 
 
 def prepared_graph(model: Model, size: Size, precision: str) -> bytes:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from picking_perception.arrays import Array, Image
+from picking_perception.core.arrays import Array, Image
+from picking_perception.core.detections import Detections, box_iou
+from picking_perception.core.errors import InferenceError, InputError, ModelError
+from picking_perception.core.files import whole_file
 from picking_perception.detection.resize import Size
-from picking_perception.detections import Detections, box_iou
-from picking_perception.errors import InferenceError, InputError, ModelError
-from picking_perception.files import whole_file
 from picking_perception.sources.images import read_image
 
 IMAGE_FILE, RESULT_FILE = "reference.jpg", "reference.json"

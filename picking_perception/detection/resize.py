@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Floats, Image
+from picking_perception.core.arrays import Floats, Image
 
 Size = tuple[int, int]
 """Width and height, in pixels."""

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from picking_perception.arrays import Bools, Floats
-from picking_perception.crop import Crop
+from picking_perception.core.arrays import Bools, Floats
+from picking_perception.core.crop import Crop
+from picking_perception.core.detections import Detections, box_areas, box_offsets, overlapping_pairs
 from picking_perception.detection.tiling import Tile
-from picking_perception.detections import Detections, box_areas, box_offsets, overlapping_pairs
 
 _EDGE = 0.006
 """A box that ends within this share of a tile's side from its edge is taken as cut by it."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from picking_perception.declaration import SettingsGroup, setting
+from picking_perception.core.declaration import SettingsGroup, setting
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,9 +11,9 @@ from itertools import product
 
 import numpy as np
 
+from picking_perception.core.errors import SettingsError
 from picking_perception.detection.model import Model
 from picking_perception.detection.resize import Size
-from picking_perception.errors import SettingsError
 
 _MOST_TILES = 2000
 _CAMERA_FRAME = (1920, 1200)

@@ -9,8 +9,10 @@ from typing import Literal
 import numpy as np
 import onnx
 
-from picking_perception.arrays import Array, Floats
-from picking_perception.crop import Crop
+from picking_perception.core.arrays import Array, Floats
+from picking_perception.core.crop import Crop
+from picking_perception.core.detections import Detections
+from picking_perception.core.errors import ModelError
 from picking_perception.detection.card import LARGEST_SIDE, SIZE_STEP
 from picking_perception.detection.decode import MOST_DETECTIONS, suppress_overlaps
 from picking_perception.detection.graph import read_graph, shape_of
@@ -18,8 +20,6 @@ from picking_perception.detection.masks import mixed_masks
 from picking_perception.detection.meanings import guessed_classes
 from picking_perception.detection.model import Model
 from picking_perception.detection.resize import Resize
-from picking_perception.detections import Detections
-from picking_perception.errors import ModelError
 
 _THRESHOLD, _OVERLAP = 0.25, 0.7
 """Ultralytics' own defaults."""

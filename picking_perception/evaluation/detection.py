@@ -12,12 +12,12 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from tqdm import tqdm
 
-from picking_perception.arrays import Array, Floats, Ints
+from picking_perception.core.arrays import Array, Floats, Ints
+from picking_perception.core.detections import Detections, box_iou
+from picking_perception.core.errors import InputError
 from picking_perception.datasets.labelled import LabelledImage
 from picking_perception.datasets.masks import detected_run_lengths, run_lengths
 from picking_perception.detection.detector import Detector
-from picking_perception.detections import Detections, box_iou
-from picking_perception.errors import InputError
 from picking_perception.sources.images import read_image
 
 LOWEST_SCORE = 0.005

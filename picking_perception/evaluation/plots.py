@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from picking_perception.core.files import whole_file
 from picking_perception.evaluation.detection import Evaluation
-from picking_perception.files import whole_file
 
 
 def plot_losses(losses: Sequence[float], path: Path) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from picking_perception.detections import Detections
+from picking_perception.core.detections import Detections
 from picking_perception.evaluation.detection import Evaluation, Outcome
 from picking_perception.reporting.annotate import annotate
 from picking_perception.reporting.text import text_table

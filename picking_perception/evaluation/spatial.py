@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from picking_perception.arrays import Floats, Ints
-from picking_perception.detections import box_iou
+from picking_perception.core.arrays import Floats, Ints
+from picking_perception.core.detections import box_iou
 from picking_perception.simulation import Orchard, Truth
 from picking_perception.simulation.orchard import distances_to_segments
 

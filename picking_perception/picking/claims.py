@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from picking_perception.arrays import Floats
-from picking_perception.errors import PickingError
+from picking_perception.core.arrays import Floats
+from picking_perception.core.errors import PickingError
+from picking_perception.core.geometry import lengths
+from picking_perception.core.targets import Status, Targets
 from picking_perception.picking.clearance import MARGIN, meets_fruit
-from picking_perception.picking.geometry import lengths
 from picking_perception.picking.settings import PickingSettings
-from picking_perception.targets import Status, Targets
 
 _AS_WELL_SEEN = 0.85
 

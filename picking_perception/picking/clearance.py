@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from picking_perception.arrays import Bools, Floats, Ints, Pose
+from picking_perception.core.arrays import Bools, Floats, Ints, Pose
+from picking_perception.core.geometry import dot, squared_distances, unit
 from picking_perception.picking.color import color_bins, color_codes, histograms, leaf_table
-from picking_perception.picking.geometry import dot, squared_distances, unit
 from picking_perception.picking.robot import inside
 from picking_perception.picking.sampling import Pattern, Sensor
 from picking_perception.picking.settings import PickingSettings

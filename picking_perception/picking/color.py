@@ -5,7 +5,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Array, Bools, Floats, Ints
+from picking_perception.core.arrays import Array, Bools, Floats, Ints
 
 _CHROMA_BINS, _LIGHT_BINS = 16, 3
 _BINS = _CHROMA_BINS**2 * _LIGHT_BINS

@@ -6,9 +6,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Bools, Floats, Pose
-from picking_perception.errors import SettingsError, TransformError
-from picking_perception.picking.geometry import lengths, transformed
+from picking_perception.core.arrays import Bools, Floats, Pose
+from picking_perception.core.errors import SettingsError, TransformError
+from picking_perception.core.geometry import lengths, transformed
 from picking_perception.picking.settings import PickingSettings, Region
 from picking_perception.sources.images import read_image
 

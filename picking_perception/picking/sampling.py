@@ -6,9 +6,9 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Array, Bools, Floats, Image
-from picking_perception.camera import Camera
-from picking_perception.frame import Depth
+from picking_perception.core.arrays import Array, Bools, Floats, Image
+from picking_perception.core.camera import Camera
+from picking_perception.core.frame import Depth
 
 _NEAREST, _FARTHEST = 1e-4, 1e5
 """Wide enough that depth in the wrong unit still gives fruit, whose size then tells of it."""

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from picking_perception.declaration import SettingsGroup, setting
-from picking_perception.errors import SettingsError
+from picking_perception.core.declaration import SettingsGroup, setting
+from picking_perception.core.errors import SettingsError
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from picking_perception.arrays import Array, Pose
-from picking_perception.picking.geometry import transformed
+from picking_perception.core.arrays import Array, Pose
+from picking_perception.core.geometry import transformed
 
 SIGHTING = np.dtype(
     [

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from picking_perception.arrays import Image
-from picking_perception.detections import Detections
-from picking_perception.errors import InputError
-from picking_perception.frame import Frame, LostFrame
+from picking_perception.core.arrays import Image
+from picking_perception.core.detections import Detections
+from picking_perception.core.errors import InputError
+from picking_perception.core.frame import Frame, LostFrame
 from picking_perception.settings import Settings
 
 _PLENTY_OF_CORES = 5

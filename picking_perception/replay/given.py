@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from picking_perception.detections import Detections
-from picking_perception.errors import InputError
+from picking_perception.core.detections import Detections
+from picking_perception.core.errors import InputError
 
 MAX_FILE_BYTES = 2**30
 

@@ -14,14 +14,14 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-from picking_perception.files import whole_file
-from picking_perception.frame import Frame
-from picking_perception.messages import Messages
+from picking_perception.core.files import whole_file
+from picking_perception.core.frame import Frame
+from picking_perception.core.targets import Status, Targets
 from picking_perception.reporting.annotate import annotate_targets
-from picking_perception.ros.settings import NODE_NAME
+from picking_perception.reporting.messages import Messages
+from picking_perception.settings import NODE_NAME
 from picking_perception.sources.decoding import Message
 from picking_perception.sources.transforms import quaternion_of
-from picking_perception.targets import Status, Targets
 
 _HEADER = "std_msgs/Header header"
 _VISION_MSGS = {

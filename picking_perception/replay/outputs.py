@@ -9,12 +9,12 @@ from typing import BinaryIO
 
 import orjson
 
-from picking_perception.errors import InputError
-from picking_perception.files import refuse_overwriting, whole_file
-from picking_perception.frame import Frame
+from picking_perception.core.errors import InputError
+from picking_perception.core.files import refuse_overwriting, whole_file
+from picking_perception.core.frame import Frame
+from picking_perception.core.targets import Census, Targets
 from picking_perception.reporting.faults import Fault
 from picking_perception.reporting.records import Record, frame_record
-from picking_perception.targets import Census, Targets
 
 _RESULT_SUFFIXES = (".jsonl", ".json", ".html")
 _BAG_SUFFIXES = (".mcap", ".db3", ".bag", ".zstd")

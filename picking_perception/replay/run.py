@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from picking_perception.core.errors import InputError
+from picking_perception.core.frame import LostFrame
+from picking_perception.core.targets import Census
 from picking_perception.detection.model import load_model
-from picking_perception.errors import InputError
-from picking_perception.frame import LostFrame
 from picking_perception.pipeline import Pipeline
 from picking_perception.replay.boxes import (
     Boxed,
@@ -25,7 +26,6 @@ from picking_perception.reporting.summary import summary_record
 from picking_perception.settings import Settings
 from picking_perception.sources.read_ahead import read_ahead
 from picking_perception.sources.recording import recorded_frames
-from picking_perception.targets import Census
 
 
 def replay(

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Floats, Image, Ints
-from picking_perception.crop import Crop
-from picking_perception.detections import Detections
-from picking_perception.frame import Frame
-from picking_perception.grading import Condition, conditions
-from picking_perception.targets import Status, Targets
+from picking_perception.core.arrays import Floats, Image, Ints
+from picking_perception.core.crop import Crop
+from picking_perception.core.detections import Detections
+from picking_perception.core.frame import Frame
+from picking_perception.core.targets import Status, Targets
+from picking_perception.detection.grading import Condition, conditions
 
 Color = tuple[int, int, int]
 STATUS_COLORS: dict[Status, Color] = {

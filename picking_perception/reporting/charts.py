@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from picking_perception.arrays import Floats
-from picking_perception.targets import Census
+from picking_perception.core.arrays import Floats
+from picking_perception.core.targets import Census
 
 MAX_DOTS = 3000
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import cv2
 
-from picking_perception.arrays import Image
+from picking_perception.core.arrays import Image
+from picking_perception.core.detections import Detections
+from picking_perception.core.errors import InputError
+from picking_perception.core.files import whole_file
 from picking_perception.datasets.masks import detected_run_lengths
-from picking_perception.detections import Detections
-from picking_perception.errors import InputError
-from picking_perception.files import whole_file
 from picking_perception.reporting.tables import csv_rows
 from picking_perception.reporting.text import padded, text_width
 from picking_perception.sources.images import IMAGE_SUFFIXES, write_image

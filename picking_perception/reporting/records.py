@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from picking_perception.arrays import Array
-from picking_perception.targets import Targets
+from picking_perception.core.arrays import Array
+from picking_perception.core.targets import Targets
 
 Record = dict[str, Any]
 

@@ -10,13 +10,13 @@ from pathlib import Path
 import cv2
 import jinja2
 
-from picking_perception.files import whole_file
-from picking_perception.frame import Frame
+from picking_perception.core.files import whole_file
+from picking_perception.core.frame import Frame
+from picking_perception.core.targets import Census, Status, Targets
 from picking_perception.reporting import charts
 from picking_perception.reporting.annotate import STATUS_COLORS, annotate_targets
 from picking_perception.reporting.faults import Fault
 from picking_perception.reporting.summary import size_statistics
-from picking_perception.targets import Census, Status, Targets
 
 PAGE_NAME = "index.html"
 MAX_PICTURES = 48

@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
+from picking_perception.core.targets import Census, Status
 from picking_perception.reporting.records import Record, plain
-from picking_perception.targets import Census, Status
 
 
 def summary_record(frames: int, census: Census, frame_id: str | None) -> Record:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from picking_perception.files import whole_file
+from picking_perception.core.files import whole_file
 
 
 @contextmanager

@@ -8,10 +8,9 @@ from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch_ros.actions import Node
 
 from launch import Action, LaunchContext, LaunchDescription
-from picking_perception.errors import SettingsError
-from picking_perception.resources import resource_folder
-from picking_perception.ros.settings import NODE_NAME
-from picking_perception.settings import Settings, load_settings
+from picking_perception.core.errors import SettingsError
+from picking_perception.core.resources import resource_folder
+from picking_perception.settings import NODE_NAME, Settings, load_settings
 
 _UNSET = "unset"
 _COMMON_ARGUMENTS = {

@@ -12,7 +12,7 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
-from picking_perception.errors import PickingError, SettingsError
+from picking_perception.core.errors import PickingError, SettingsError
 from picking_perception.ros import transport
 from picking_perception.ros.head_start import HeadStart
 from picking_perception.ros.node import PerceptionNode

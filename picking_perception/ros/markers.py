@@ -5,10 +5,10 @@ from geometry_msgs.msg import Pose, Vector3
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
-from picking_perception.messages import located_rows
+from picking_perception.core.targets import Status, Targets
 from picking_perception.reporting.annotate import STATUS_COLORS
+from picking_perception.reporting.messages import located_rows
 from picking_perception.ros.messages import messages
-from picking_perception.targets import Status, Targets
 
 _APPROACH_LENGTH = 0.08
 _TEXT_HEIGHT = 0.02

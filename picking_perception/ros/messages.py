@@ -9,8 +9,8 @@ import std_msgs.msg
 import vision_msgs.msg
 from sensor_msgs.msg import Image
 
-from picking_perception.arrays import Array
-from picking_perception.messages import Messages
+from picking_perception.core.arrays import Array
+from picking_perception.reporting.messages import Messages
 
 _PACKAGES = (builtin_interfaces.msg, std_msgs.msg, geometry_msgs.msg, vision_msgs.msg)
 # Two packages have a Pose2D, and the later is the one meant.

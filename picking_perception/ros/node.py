@@ -13,16 +13,15 @@ from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackRet
 from rclpy.parameter import Parameter
 from std_srvs.srv import SetBool, Trigger
 
-from picking_perception.errors import PickingError, SettingsError
+from picking_perception.core.errors import PickingError, SettingsError
 from picking_perception.reporting.records import target_record
-from picking_perception.ros.diagnostics import Diagnostics, Health
-from picking_perception.ros.examination import examine
 from picking_perception.ros.head_start import HeadStart
+from picking_perception.ros.health.diagnostics import Diagnostics, Health
+from picking_perception.ros.health.examination import examine
 from picking_perception.ros.outputs import Outputs
 from picking_perception.ros.parameters import declare_settings, with_parameters
 from picking_perception.ros.perception import Perception, describe_error
-from picking_perception.ros.settings import NODE_NAME
-from picking_perception.settings import Settings
+from picking_perception.settings import NODE_NAME, Settings
 
 _BEAT, _SHORTEST_BEAT = 0.1, 0.005
 _DIAGNOSTICS_PERIOD = 1.0

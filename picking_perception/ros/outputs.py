@@ -13,13 +13,13 @@ from std_msgs.msg import Bool
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
-from picking_perception.frame import Frame
+from picking_perception.core.frame import Frame
+from picking_perception.core.targets import Status, Targets
 from picking_perception.reporting.annotate import annotate, annotate_targets
 from picking_perception.ros.markers import marker_array, no_markers
 from picking_perception.ros.messages import image_message, messages
 from picking_perception.ros.parameters import qos_overrides
 from picking_perception.settings import Settings
-from picking_perception.targets import Status, Targets
 
 _TOPICS = {
     "~/targets": (PoseArray, 10),

@@ -9,8 +9,7 @@ from rclpy.node import Node
 from rclpy.qos import QoSPolicyKind
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
-from picking_perception.ros.settings import belongs_to_ros
-from picking_perception.settings import Settings
+from picking_perception.settings import Settings, belongs_to_ros
 
 
 def declare_settings(node: Node, settings: Settings) -> Settings:

@@ -9,15 +9,15 @@ from dataclasses import dataclass, field
 
 from rclpy.node import Node
 
+from picking_perception.core.detections import Detections
+from picking_perception.core.errors import InferenceError, PickingError
+from picking_perception.core.frame import Frame
 from picking_perception.detection.detector import Detector
-from picking_perception.detections import Detections
-from picking_perception.errors import InferenceError, PickingError
-from picking_perception.frame import Frame
 from picking_perception.pipeline import Pipeline
+from picking_perception.ros.inputs.realsense import RealSenseSource
+from picking_perception.ros.inputs.source import Source
+from picking_perception.ros.inputs.topics import TopicSource
 from picking_perception.ros.outputs import Outputs
-from picking_perception.ros.realsense import RealSenseSource
-from picking_perception.ros.source import Source
-from picking_perception.ros.topics import TopicSource
 from picking_perception.ros.trust import FreezeWatch, absurdity, staleness
 from picking_perception.settings import Settings
 

@@ -9,7 +9,7 @@ import socket
 from contextlib import suppress
 from pathlib import Path
 
-from picking_perception.resources import resource_folder
+from picking_perception.core.resources import resource_folder
 
 PROFILE_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
 _ENOUGH_BYTES = 4 << 20

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from picking_perception.arrays import Array, Pose
-from picking_perception.frame import Frame
+from picking_perception.core.arrays import Array, Pose
+from picking_perception.core.frame import Frame
+from picking_perception.core.targets import Status, Targets
 from picking_perception.sources.health import FROZEN
-from picking_perception.targets import Status, Targets
 
 _SAMPLE_STEP = 16
 _STILL = 0.003

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from picking_perception.arrays import Array, Floats, Ints
+from picking_perception.core.arrays import Array, Floats, Ints
 from picking_perception.simulation.orchard import Fruit, unit
 from picking_perception.simulation.textures import SKIN_SIZE, fruit_skin
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from picking_perception.arrays import Floats, Image
+from picking_perception.core.arrays import Floats, Image
+from picking_perception.core.targets import Status, Targets
 from picking_perception.simulation.growth import grow_orchard
 from picking_perception.simulation.view import SimulatedCamera, View, d435_color, facing_row
-from picking_perception.targets import Status, Targets
 
 START_NS = 1_000_000_000
 FRAME_PERIOD_NS = 100_000_000

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from picking_perception.arrays import Floats
+from picking_perception.core.arrays import Floats
 from picking_perception.simulation.orchard import (
     Branches,
     Fruit,

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from picking_perception.arrays import Array, Floats, Ints, Pose
+from picking_perception.core.arrays import Array, Floats, Ints, Pose
 
 WORLD_FRAME = "odom"
 _Rows = TypeVar("_Rows", bound="Rows")

@@ -7,8 +7,8 @@ from itertools import product
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Array, Bools, Floats, Image, Pose
-from picking_perception.camera import Camera
+from picking_perception.core.arrays import Array, Bools, Floats, Image, Pose
+from picking_perception.core.camera import Camera
 from picking_perception.simulation import textures
 from picking_perception.simulation.apple import intersect_apple, shade_apple
 from picking_perception.simulation.orchard import Block, Branches, Fruit, Leaves, Orchard, unit

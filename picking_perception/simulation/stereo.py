@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Array
+from picking_perception.core.arrays import Array
 from picking_perception.simulation.textures import smooth_noise
 
 _DISPARITY_STEP = 1 / (32 * 425 * 0.05)

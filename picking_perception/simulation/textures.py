@@ -5,7 +5,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Array, Image
+from picking_perception.core.arrays import Array, Image
 
 LEAF_SIZE = (96, 56)
 SKIN_SIZE = 128

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Floats, Ints, Pose
-from picking_perception.camera import Camera
-from picking_perception.detections import Detections
-from picking_perception.frame import Depth, Frame
+from picking_perception.core.arrays import Floats, Ints, Pose
+from picking_perception.core.camera import Camera
+from picking_perception.core.detections import Detections
+from picking_perception.core.frame import Depth, Frame
 from picking_perception.simulation.growth import CANOPY_HEIGHT
 from picking_perception.simulation.orchard import WORLD_FRAME, Orchard, Rows, unit
 from picking_perception.simulation.render import Rendering

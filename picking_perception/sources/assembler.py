@@ -6,14 +6,14 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from picking_perception.arrays import Pose
-from picking_perception.errors import InputError, PickingError, TransformError
-from picking_perception.frame import Frame, LostFrame
-from picking_perception.settings import Settings
+from picking_perception.core.arrays import Pose
+from picking_perception.core.errors import InputError, PickingError, TransformError
+from picking_perception.core.frame import Frame, LostFrame
 from picking_perception.sources.capture import Capture
 from picking_perception.sources.decoding import Message, frame_of, stamp_of
 from picking_perception.sources.health import ImageWatch
 from picking_perception.sources.pairing import DepthHistory, PendingError
+from picking_perception.sources.settings import SourceSettings
 from picking_perception.sources.transforms import (
     REWIND_NS,
     TransformBuffer,
@@ -45,7 +45,9 @@ class FrameAssembler:
     `newest_frame` live, or with `frames` from a recording.
     """
 
-    def __init__(self, settings: Settings, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self, settings: SourceSettings, clock: Callable[[], float] = time.monotonic
+    ) -> None:
         self.received = 0
         """Colour images so far."""
         self.dropped = 0

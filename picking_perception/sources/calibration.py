@@ -5,8 +5,8 @@ from pathlib import Path
 
 import yaml
 
-from picking_perception.camera import Camera
-from picking_perception.errors import InputError
+from picking_perception.core.camera import Camera
+from picking_perception.core.errors import InputError
 from picking_perception.sources.decoding import Message
 
 

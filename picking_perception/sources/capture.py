@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from picking_perception.arrays import Pose
-from picking_perception.camera import Camera
-from picking_perception.frame import Depth, Frame
+from picking_perception.core.arrays import Pose
+from picking_perception.core.camera import Camera
+from picking_perception.core.frame import Depth, Frame
 from picking_perception.sources.calibration import camera_from_info, fitted, is_rectified
 from picking_perception.sources.decoding import (
     Message,

@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Array, Image
-from picking_perception.errors import InputError
-from picking_perception.frame import Depth
+from picking_perception.core.arrays import Array, Image
+from picking_perception.core.errors import InputError
+from picking_perception.core.frame import Depth
 from picking_perception.sources.images import check_size, unpack_depth_image, unpack_image
 from picking_perception.sources.rvl import unpack_rvl
 

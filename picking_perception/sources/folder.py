@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
 
-from picking_perception.camera import Camera
-from picking_perception.errors import InputError
-from picking_perception.frame import Depth, Frame, LostFrame
-from picking_perception.settings import Settings
+from picking_perception.core.camera import Camera
+from picking_perception.core.errors import InputError
+from picking_perception.core.frame import Depth, Frame, LostFrame
 from picking_perception.sources.calibration import fitted, read_camera_file
 from picking_perception.sources.health import ImageWatch
 from picking_perception.sources.images import IMAGE_SUFFIXES, read_depth_image, read_image
 from picking_perception.sources.registration import stretched
+from picking_perception.sources.settings import SourceSettings
 
 _STAMP_LINE = re.compile(r"(.+?)\s+(\d+(?:\.\d*)?(?:[eE][+-]?\d{1,2})?)")
 
@@ -23,7 +23,7 @@ def natural_order(path: Path) -> list[str | Decimal]:
     return [Decimal(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
-def folder_frames(folder: Path, settings: Settings) -> Iterator[Frame | LostFrame]:
+def folder_frames(folder: Path, settings: SourceSettings) -> Iterator[Frame | LostFrame]:
     if settings.needed_frames:
         raise InputError(
             f"an RGB-D folder has no transforms, so the frame {settings.needed_frames[0]!r} is "

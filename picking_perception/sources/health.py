@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from picking_perception.arrays import Array
-from picking_perception.frame import Frame
+from picking_perception.core.arrays import Array
+from picking_perception.core.frame import Frame
 
 BLACK = "the colour image is black: check the lens cap, the exposure and the lighting"
 FROZEN = "the colour image is frozen (new stamps, the same pixels): restart the camera's driver"

@@ -11,9 +11,9 @@ import numpy as np
 import PIL.Image
 import PIL.ImageOps
 
-from picking_perception.arrays import Array, Image
-from picking_perception.errors import InputError
-from picking_perception.files import whole_file
+from picking_perception.core.arrays import Array, Image
+from picking_perception.core.errors import InputError
+from picking_perception.core.files import whole_file
 
 MAX_PIXELS = 120_000_000
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")

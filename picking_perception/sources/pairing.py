@@ -3,7 +3,7 @@
 from collections import deque
 from typing import Generic, TypeVar
 
-from picking_perception.errors import InputError
+from picking_perception.core.errors import InputError
 from picking_perception.sources.transforms import REWIND_NS
 
 T = TypeVar("T")

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import cv2
 
-from picking_perception.arrays import Image
-from picking_perception.errors import InputError
-from picking_perception.files import files_below
+from picking_perception.core.arrays import Image
+from picking_perception.core.errors import InputError
+from picking_perception.core.files import files_below
 from picking_perception.sources.images import IMAGE_SUFFIXES, check_size, read_image
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v")

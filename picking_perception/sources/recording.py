@@ -5,16 +5,16 @@ from contextlib import closing
 from pathlib import Path
 from typing import TypeAlias
 
-from picking_perception.errors import InputError
-from picking_perception.frame import Frame, LostFrame
-from picking_perception.settings import Settings
+from picking_perception.core.errors import InputError
+from picking_perception.core.frame import Frame, LostFrame
 from picking_perception.sources.bags.storage import Warn
 from picking_perception.sources.folder import folder_frames
+from picking_perception.sources.settings import SourceSettings
 
 Frames: TypeAlias = Generator[Frame | LostFrame, None, None]
 
 
-def recorded_frames(path: Path, settings: Settings, warn: Warn) -> Frames:
+def recorded_frames(path: Path, settings: SourceSettings, warn: Warn) -> Frames:
     """Every colour image in turn, as a Frame or with the cause of its loss.
 
     `warn` is told of damage that belongs to no one frame.

@@ -5,10 +5,10 @@ from functools import cached_property, lru_cache
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Array, Floats, Ints, Pose
-from picking_perception.camera import Camera
-from picking_perception.errors import InputError
-from picking_perception.frame import Depth
+from picking_perception.core.arrays import Array, Floats, Ints, Pose
+from picking_perception.core.camera import Camera
+from picking_perception.core.errors import InputError
+from picking_perception.core.frame import Depth
 from picking_perception.sources.calibration import same_shape
 
 _BLOCK = 8

@@ -4,8 +4,8 @@ import struct
 
 import numpy as np
 
-from picking_perception.arrays import Array, Ints
-from picking_perception.errors import InputError
+from picking_perception.core.arrays import Array, Ints
+from picking_perception.core.errors import InputError
 from picking_perception.sources.images import check_size
 
 _SIZE = struct.Struct("<II")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from picking_perception.declaration import SettingsGroup, setting
+from picking_perception.core.declaration import SettingsGroup, setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +30,11 @@ class SourceSettings(SettingsGroup):
     realsense_frame: str = setting(
         "camera_color_optical_frame", "The name on /tf of the RealSense's colour optical frame."
     )
+
+    @property
+    def needed_frames(self) -> tuple[str, ...]:
+        """The coordinate frames whose poses each Frame must carry. Later stages name them."""
+        return ()
 
     @property
     def depth_info_topic(self) -> str:

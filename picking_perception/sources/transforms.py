@@ -8,8 +8,8 @@ from typing import TypeAlias
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Floats, Pose
-from picking_perception.errors import TransformError
+from picking_perception.core.arrays import Floats, Pose
+from picking_perception.core.errors import TransformError
 from picking_perception.sources.decoding import Message, frame_of, stamp_of
 
 HISTORY_NS = 10_000_000_000

@@ -13,13 +13,13 @@ import torch
 from onnx import TensorProto, helper, numpy_helper
 from onnxruntime import quantization
 
-from picking_perception.arrays import Array, Image
+from picking_perception.core.arrays import Array, Image
+from picking_perception.core.files import whole_file
 from picking_perception.detection import graph
 from picking_perception.detection.card import SIZE_STEP
 from picking_perception.detection.decode import PROTOTYPES, decode_candidates
 from picking_perception.detection.reference import Reference
 from picking_perception.detection.resize import Resize, Size
-from picking_perception.files import whole_file
 from picking_perception.training.stored import Shortlist
 
 _OPSET = 17

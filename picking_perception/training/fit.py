@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from picking_perception.errors import InputError
-from picking_perception.files import whole_file
+from picking_perception.core.errors import InputError
+from picking_perception.core.files import whole_file
 from picking_perception.training.architectures.base import Architecture
 from picking_perception.training.batches import Batch, Batches
 from picking_perception.training.optimizers import Optimizers

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Floats, Image
+from picking_perception.core.arrays import Floats, Image
 
 _LEVELS = np.arange(256.0)
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from picking_perception.arrays import Image
+from picking_perception.core.arrays import Image
+from picking_perception.core.errors import InferenceError
 from picking_perception.datasets.labelled import DataSet, LabelledImage
 from picking_perception.detection.card import ModelCard, write_card
 from picking_perception.detection.detector import Detector
@@ -16,7 +17,6 @@ from picking_perception.detection.model import INT8_FILE, ONNX_FILE
 from picking_perception.detection.reference import IMAGE_FILE, write_references
 from picking_perception.detection.resize import Size, choose_input_size
 from picking_perception.detection.settings import DetectionSettings
-from picking_perception.errors import InferenceError
 from picking_perception.evaluation.detection import LOWEST_SCORE, Evaluation, evaluate
 from picking_perception.sources.images import read_image, write_image
 from picking_perception.training import export

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from picking_perception.core.errors import InputError
 from picking_perception.detection.card import SIZE_STEP
-from picking_perception.errors import InputError
 
 DEFAULT_MINUTES = 30.0
 OPTIMIZERS = {"muon": 2e-3, "adamw": 2e-4, "sgd": 5e-3}

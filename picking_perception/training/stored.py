@@ -8,10 +8,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
+from picking_perception.core.errors import ModelError
 from picking_perception.detection.card import ModelCard, read_card
 from picking_perception.detection.model import WEIGHTS_FILE
 from picking_perception.detection.resize import Size
-from picking_perception.errors import ModelError
 from picking_perception.training.architectures.base import Architecture
 from picking_perception.training.architectures.catalogue import build
 from picking_perception.training.options import ARCHITECTURES, Method

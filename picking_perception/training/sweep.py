@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from picking_perception.core.errors import InputError
 from picking_perception.detection.card import ModelCard
-from picking_perception.errors import InputError
 from picking_perception.training.fit import DivergedError
 from picking_perception.training.options import Method, TrainingOptions
 from picking_perception.training.train import train

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 
 import torch
 
-from picking_perception.arrays import Array
+from picking_perception.core.arrays import Array
+from picking_perception.core.errors import InferenceError
 from picking_perception.detection.runtimes.session import Job, Session
-from picking_perception.errors import InferenceError
 from picking_perception.training.stored import Shortlist, stored_shortlist
 
 _WARM_UP_RUNS = 3

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import torch
 
-from picking_perception.crop import Crop
+from picking_perception.core.crop import Crop
+from picking_perception.core.errors import InputError
+from picking_perception.core.files import files_below
 from picking_perception.datasets.labelled import DataSet
 from picking_perception.datasets.load import load_data_set
 from picking_perception.datasets.split import with_validation
@@ -16,9 +18,7 @@ from picking_perception.detection.card import CARD_FILE, ModelCard, read_card
 from picking_perception.detection.meanings import guessed_classes
 from picking_perception.detection.model import INT8_FILE, model_path
 from picking_perception.detection.resize import Resize
-from picking_perception.errors import InputError
 from picking_perception.evaluation.plots import plot_losses, plot_precision_recall
-from picking_perception.files import files_below
 from picking_perception.sources.images import read_image
 from picking_perception.training.architectures.backbones import (
     has_published_weights,

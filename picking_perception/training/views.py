@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from picking_perception.arrays import Array, Floats, Image, Ints
+from picking_perception.core.arrays import Array, Floats, Image, Ints
 from picking_perception.datasets.labelled import LabelledImage
 from picking_perception.datasets.masks import outline_grid
 from picking_perception.detection.resize import PADDING

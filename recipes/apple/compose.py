@@ -16,8 +16,8 @@ from outline import CELL, cell_to_image
 from painting import add_distractors, paste, recolored, speckled, whitened, without_red
 from tqdm import tqdm, trange
 
+from picking_perception.core.detections import box_iou
 from picking_perception.datasets.load import load_data_set
-from picking_perception.detections import box_iou
 from picking_perception.simulation import SimulatedCamera, d435_color, facing_row, grow_orchard
 from picking_perception.sources.images import read_image, write_image
 

@@ -7,9 +7,9 @@ import numpy as np
 import PIL.Image
 import pytest
 
+from picking_perception.core.errors import InputError
 from picking_perception.datasets.load import load_data_set
 from picking_perception.datasets.split import with_validation
-from picking_perception.errors import InputError
 
 WIDTH, HEIGHT = 80, 40
 CLASSES = ["no", "红苹果"]

@@ -5,6 +5,8 @@ import sys
 import numpy as np
 import pytest
 
+from picking_perception.core.detections import box_iou
+from picking_perception.core.errors import InferenceError, ModelError, SettingsError
 from picking_perception.detection import detector as detector_module
 from picking_perception.detection.detector import Detector
 from picking_perception.detection.meanings import guessed_classes
@@ -12,8 +14,6 @@ from picking_perception.detection.model import load_model
 from picking_perception.detection.resize import PADDING, Resize
 from picking_perception.detection.runtimes.catalogue import gpu_is_present
 from picking_perception.detection.settings import DetectionSettings
-from picking_perception.detections import box_iou
-from picking_perception.errors import InferenceError, ModelError, SettingsError
 from picking_perception.simulation import SimulatedCamera, d435_color, facing_row, grow_orchard
 
 

@@ -5,6 +5,7 @@ import shutil
 import onnx
 import pytest
 
+from picking_perception.core.errors import InferenceError
 from picking_perception.detection.detector import Detector
 from picking_perception.detection.graph import shape_of
 from picking_perception.detection.model import INT8_FILE, load_model, shipped_models
@@ -13,7 +14,6 @@ from picking_perception.detection.runtimes import catalogue, tensor_rt
 from picking_perception.detection.runtimes.engine_cache import CachedEngine
 from picking_perception.detection.runtimes.symmetric import with_symmetric_int8
 from picking_perception.detection.settings import DetectionSettings
-from picking_perception.errors import InferenceError
 
 WITH_INT8 = [name for name in shipped_models() if load_model(name).int8_file]
 

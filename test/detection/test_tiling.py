@@ -4,13 +4,13 @@ import cv2
 import numpy as np
 import pytest
 
+from picking_perception.core.detections import Detections, box_iou
+from picking_perception.core.errors import SettingsError
 from picking_perception.detection.detector import Detector
 from picking_perception.detection.model import load_model
 from picking_perception.detection.seams import joined
 from picking_perception.detection.settings import DetectionSettings
 from picking_perception.detection.tiling import plan_tiles
-from picking_perception.detections import Detections, box_iou
-from picking_perception.errors import SettingsError
 from picking_perception.simulation import SimulatedCamera, d435_color, facing_row, grow_orchard
 
 APPLE = load_model("apple")

@@ -5,9 +5,9 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from picking_perception.core.errors import ModelError
 from picking_perception.detection.detector import Detector
 from picking_perception.detection.settings import DetectionSettings
-from picking_perception.errors import ModelError
 
 NAMES = {0: "person", 1: "apple", 2: "梨"}
 IMAGE = np.full((64, 128, 3), 255, np.uint8)  # Halved, and 16 px down, in the 64 x 64 input.

@@ -3,8 +3,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from picking_perception.core.detections import Detections
 from picking_perception.datasets.labelled import Instance, LabelledImage
-from picking_perception.detections import Detections
 from picking_perception.evaluation.detection import Evaluation, outcome_of
 from picking_perception.evaluation.report import scores_of
 

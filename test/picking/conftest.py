@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from picking_perception.camera import Camera
-from picking_perception.crop import Crop, FruitClass
-from picking_perception.detections import Detections
-from picking_perception.frame import Depth, Frame
+from picking_perception.core.camera import Camera
+from picking_perception.core.crop import Crop, FruitClass
+from picking_perception.core.detections import Detections
+from picking_perception.core.frame import Depth, Frame
 from picking_perception.picking.settings import PickingSettings
 from picking_perception.pipeline import Pipeline
 

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from picking_perception.crop import Crop, FruitClass
-from picking_perception.errors import InputError, SettingsError, TransformError
-from picking_perception.picking.choose import error_bounds
-from picking_perception.picking.geometry import orientations, unit
+from picking_perception.core.crop import Crop, FruitClass
+from picking_perception.core.errors import InputError, SettingsError, TransformError
+from picking_perception.core.geometry import orientations, unit
+from picking_perception.core.targets import Status
+from picking_perception.picking.choose.chooser import error_bounds
 from picking_perception.picking.settings import PickingSettings
 from picking_perception.sources.images import write_image
-from picking_perception.targets import Status
 
 AHEAD = np.array([0.0, 0.0, 0.7])
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from picking_perception.core.targets import Status
 from picking_perception.picking.claims import ClaimError
-from picking_perception.targets import Status
 
 NEAR, FAR = np.array([-0.1, 0.0, 0.6]), np.array([0.15, 0.0, 0.8])
 SECOND = 10**9

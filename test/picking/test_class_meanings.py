@@ -2,7 +2,7 @@
 
 import pytest
 
-from picking_perception.crop import Crop
+from picking_perception.core.crop import Crop
 from picking_perception.detection.meanings import guessed_classes
 
 STATUSES = {

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from picking_perception.crop import Crop, FruitClass
+from picking_perception.core.crop import Crop, FruitClass
+from picking_perception.core.targets import Status
 from picking_perception.reporting.records import frame_record, target_record
-from picking_perception.targets import Status
 
 GRAPE = Crop((FruitClass("grape"),), "cluster", (0.05, 0.2))
 PAIRS = Crop((FruitClass("one"), FruitClass("two", group=True)))

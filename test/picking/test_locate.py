@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from picking_perception.camera import Camera
-from picking_perception.crop import Crop, FruitClass
-from picking_perception.detections import Detections
-from picking_perception.errors import InputError
-from picking_perception.frame import Depth
-from picking_perception.targets import Status
+from picking_perception.core.camera import Camera
+from picking_perception.core.crop import Crop, FruitClass
+from picking_perception.core.detections import Detections
+from picking_perception.core.errors import InputError
+from picking_perception.core.frame import Depth
+from picking_perception.core.targets import Status
 
 CENTER = np.array([0.03, -0.02, 0.6])
 

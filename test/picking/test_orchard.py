@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from picking_perception.crop import Crop, FruitClass
+from picking_perception.core.crop import Crop, FruitClass
+from picking_perception.core.targets import Status
 from picking_perception.evaluation import spatial
 from picking_perception.picking.settings import PickingSettings
 from picking_perception.pipeline import Pipeline
@@ -14,7 +15,6 @@ from picking_perception.simulation import (
     facing_row,
     grow_orchard,
 )
-from picking_perception.targets import Status
 
 APPLE = Crop((FruitClass("apple"),))
 SETTINGS = PickingSettings(target_frame=WORLD_FRAME)

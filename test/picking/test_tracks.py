@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from picking_perception.picking import memory
-from picking_perception.targets import Status
+from picking_perception.core.targets import Status
+from picking_perception.picking.track import memory
 
 AHEAD = np.array([0.0, 0.0, 0.7])
 ROW = [(0.13 * i - 0.2, 0.1 * np.sin(2.3 * i), 0.7 + 0.12 * np.cos(1.7 * i)) for i in range(9)]

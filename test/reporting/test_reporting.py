@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from picking_perception.camera import Camera
-from picking_perception.detections import Detections
-from picking_perception.frame import Frame
+from picking_perception.core.camera import Camera
+from picking_perception.core.detections import Detections
+from picking_perception.core.frame import Frame
+from picking_perception.core.targets import Census, Status, Targets
 from picking_perception.reporting.annotate import STATUS_COLORS, annotate, annotate_targets
 from picking_perception.reporting.faults import MAX_KINDS, Fault, Faults
 from picking_perception.reporting.records import frame_record, target_record
 from picking_perception.reporting.report import MAX_PICTURES, Report
 from picking_perception.reporting.summary import summary_record
 from picking_perception.reporting.tables import csv_rows
-from picking_perception.targets import Census, Status, Targets
 
 NOWHERE = [np.nan] * 3
 ODOM_FROM_CAMERA = np.array([[0, 0, 1, 5], [-1, 0, 0, 0], [0, -1, 0, 1], [0, 0, 0, 1.0]])

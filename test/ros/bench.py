@@ -13,9 +13,9 @@ from rcl_interfaces.srv import SetParametersAtomically
 from rclpy.parameter import Parameter
 from std_msgs.msg import Bool
 
-from picking_perception.errors import PickingError
-from picking_perception.ros.frame_publisher import FramePublisher, frame_messages
-from picking_perception.ros.rig import NODE_COMMAND, Rig
+from picking_perception.core.errors import PickingError
+from picking_perception.simulation.rig.frame_publisher import FramePublisher, frame_messages
+from picking_perception.simulation.rig.rig import NODE_COMMAND, Rig
 from picking_perception.sources.decoding import stamp_of
 
 # Time limits are wide unless a test is about them, so that a loaded machine passes too.

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from vision_msgs.msg import Detection2DArray
 
-from picking_perception.ros.frame_publisher import frame_messages
+from picking_perception.simulation.rig.frame_publisher import frame_messages
 
 CONVEYOR = Path(__file__).parents[2] / "config" / "conveyor.yaml"
 

@@ -12,10 +12,10 @@ from geometry_msgs.msg import PoseArray
 from rclpy.qos import ReliabilityPolicy
 from rosgraph_msgs.msg import Clock
 
-from picking_perception.ros.frame_publisher import FramePublisher
 from picking_perception.ros.messages import messages
-from picking_perception.ros.rig import Rig
 from picking_perception.settings import Settings
+from picking_perception.simulation.rig.frame_publisher import FramePublisher
+from picking_perception.simulation.rig.rig import Rig
 from picking_perception.sources.decoding import stamp_of
 
 RELATIVE = {"color_topic": "color", "depth_topic": "depth", "camera_info_topic": "info"}

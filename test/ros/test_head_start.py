@@ -1,6 +1,6 @@
 import pytest
 
-from picking_perception.errors import ModelError
+from picking_perception.core.errors import ModelError
 from picking_perception.ros.head_start import HeadStart
 from picking_perception.settings import Settings
 

@@ -15,10 +15,10 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 
-from picking_perception.frame import Depth
-from picking_perception.ros.frame_publisher import FramePublisher, frame_messages, link
+from picking_perception.core.frame import Depth
 from picking_perception.ros.messages import image_message
 from picking_perception.settings import Settings
+from picking_perception.simulation.rig.frame_publisher import FramePublisher, frame_messages, link
 from picking_perception.sources.decoding import stamp_of
 
 SECOND = 10**9

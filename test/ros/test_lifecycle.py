@@ -12,7 +12,7 @@ from lifecycle_msgs.msg import Transition
 from rcl_interfaces.srv import GetParameters
 from std_srvs.srv import Trigger
 
-from picking_perception.ros.rig import NODE_COMMAND, Rig
+from picking_perception.simulation.rig.rig import NODE_COMMAND, Rig
 
 
 def assert_ends_cleanly(bench, number):

@@ -15,9 +15,9 @@ from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 
-from picking_perception.ros.frame_publisher import FramePublisher, frame_messages
 from picking_perception.settings import Settings
 from picking_perception.simulation import SimulatedCamera, d435_color, facing_row
+from picking_perception.simulation.rig.frame_publisher import FramePublisher, frame_messages
 from picking_perception.sources.folder import folder_frames
 
 MICROMETRE = 1e-6

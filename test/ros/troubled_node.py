@@ -5,8 +5,8 @@ import time
 from pathlib import Path
 
 from picking_perception.cli.main import main
+from picking_perception.core.errors import InferenceError
 from picking_perception.detection.detector import Detector
-from picking_perception.errors import InferenceError
 from picking_perception.ros import head_start
 
 load, detect = Detector.__init__, Detector.detect

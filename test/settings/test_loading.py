@@ -1,6 +1,6 @@
 import pytest
 
-from picking_perception.errors import SettingsError
+from picking_perception.core.errors import SettingsError
 from picking_perception.settings import Settings, load_settings
 
 EXPECTED = Settings(target_frame="0042", min_score=0.25, classes=("a", "b"), tracking=False)

@@ -9,7 +9,7 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from scipy.spatial.transform import Rotation
 
-from picking_perception.camera import Camera
+from picking_perception.core.camera import Camera
 
 STORE = get_typestore(Stores.ROS2_JAZZY)
 COLOR = "/camera/camera/color/image_raw"

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from picking_perception.frame import Frame, LostFrame
+from picking_perception.core.frame import Frame, LostFrame
 from picking_perception.settings import Settings
 from picking_perception.sources import health
 from picking_perception.sources.assembler import MAX_WAITING, FrameAssembler

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from picking_perception.errors import InputError
-from picking_perception.frame import Frame
+from picking_perception.core.errors import InputError
+from picking_perception.core.frame import Frame
 from picking_perception.settings import Settings
 from picking_perception.sources.recording import recorded_frames
 

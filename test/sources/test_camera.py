@@ -7,8 +7,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from picking_perception.camera import Camera
-from picking_perception.errors import InputError
+from picking_perception.core.camera import Camera
+from picking_perception.core.errors import InputError
 from picking_perception.sources.calibration import (
     camera_from_info,
     fitted,

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from picking_perception.errors import InputError
+from picking_perception.core.errors import InputError
 from picking_perception.sources import images
 from picking_perception.sources.decoding import decode_color, decode_depth
 

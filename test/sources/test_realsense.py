@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from picking_perception.camera import Camera
-from picking_perception.errors import SettingsError
+from picking_perception.core.camera import Camera
+from picking_perception.core.errors import SettingsError
 from picking_perception.settings import Settings
 from picking_perception.sources.assembler import FrameAssembler
 from picking_perception.sources.read_ahead import read_ahead

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from picking_perception.camera import Camera
-from picking_perception.frame import Depth
+from picking_perception.core.camera import Camera
+from picking_perception.core.frame import Depth
 from picking_perception.settings import Settings
 from picking_perception.sources.recording import recorded_frames
 from picking_perception.sources.registration import RegisteredDepth

@@ -8,7 +8,7 @@ import pytest
 from rosbags.highlevel import AnyReader
 
 from picking_perception.cli.main import main
-from picking_perception.detections import box_iou
+from picking_perception.core.detections import box_iou
 from picking_perception.pipeline import MOST_DETECTIONS
 
 from .making import COLOR, DEPTH, INFO, write_bag

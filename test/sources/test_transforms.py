@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
-from picking_perception.errors import TransformError
+from picking_perception.core.errors import TransformError
 from picking_perception.sources.transforms import (
     TransformBuffer,
     TransformPendingError,

@@ -11,11 +11,11 @@ import torch
 from torchvision.models.detection.image_list import ImageList
 from torchvision.ops import MultiScaleRoIAlign, batched_nms
 
+from picking_perception.core.detections import box_iou
 from picking_perception.detection import graph
 from picking_perception.detection.decode import decode_candidates
 from picking_perception.detection.resize import Resize
 from picking_perception.detection.runtimes import tensor_rt
-from picking_perception.detections import box_iou
 from picking_perception.training.architectures import rcnn, rcnn_backbones
 from picking_perception.training.architectures.catalogue import build
 from picking_perception.training.architectures.fixed_shapes import RegionReader, suppressed

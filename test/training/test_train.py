@@ -7,6 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from picking_perception.cli.main import main
+from picking_perception.core.errors import InferenceError, InputError
 from picking_perception.datasets.labelled import Instance, LabelledImage
 from picking_perception.datasets.load import load_data_set
 from picking_perception.detection.card import read_card
@@ -14,7 +15,6 @@ from picking_perception.detection.detector import Detector
 from picking_perception.detection.model import model_path
 from picking_perception.detection.reference import read_reference
 from picking_perception.detection.settings import DetectionSettings
-from picking_perception.errors import InferenceError, InputError
 from picking_perception.simulation import SimulatedCamera, d435_color, facing_row, grow_orchard
 from picking_perception.sources.images import read_image, write_image
 from picking_perception.training import batches as batches_module

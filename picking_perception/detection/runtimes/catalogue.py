@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from picking_perception.core.errors import InferenceError
 from picking_perception.detection.runtimes.session import Job, Session
-from picking_perception.errors import InferenceError
 
 _COMPUTE_CAPABILITY = (75, 76)
 """The driver's attribute numbers for major and minor."""

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
-from picking_perception.arrays import Array
+from picking_perception.core.arrays import Array
+from picking_perception.core.errors import InferenceError
 from picking_perception.detection.runtimes.catalogue import compute_capability
-from picking_perception.errors import InferenceError
 
 _LONGEST_NAME = 256
 

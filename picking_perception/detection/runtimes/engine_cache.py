@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from picking_perception.files import whole_file
+from picking_perception.core.files import whole_file
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import onnxruntime
 
-from picking_perception.arrays import Array
+from picking_perception.core.arrays import Array
+from picking_perception.core.errors import InferenceError
 from picking_perception.detection.runtimes.session import Job, Session
-from picking_perception.errors import InferenceError
 
 _CUDA = "CUDAExecutionProvider"
 _SILENT = 4

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Mapping
 
-from picking_perception.arrays import Array
+from picking_perception.core.arrays import Array
 from picking_perception.detection.runtimes.session import Job, Session
 
 # Importing OpenVINO also imports its model converter, which reports usage to Intel. We need none.

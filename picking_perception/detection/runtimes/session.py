@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from picking_perception.arrays import Array
+from picking_perception.core.arrays import Array
 from picking_perception.detection.resize import Size
 
 

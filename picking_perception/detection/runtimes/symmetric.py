@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from picking_perception.arrays import Array
+from picking_perception.core.arrays import Array
 from picking_perception.detection.graph import replace_nodes
 
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")

@@ -8,12 +8,12 @@ from typing import Any
 
 import onnx
 
-from picking_perception.arrays import Array
+from picking_perception.core.arrays import Array
+from picking_perception.core.errors import InferenceError
 from picking_perception.detection.graph import with_plain_weights
 from picking_perception.detection.runtimes.engine_cache import CachedEngine
 from picking_perception.detection.runtimes.session import Job, Session
 from picking_perception.detection.runtimes.symmetric import with_symmetric_int8
-from picking_perception.errors import InferenceError
 
 _WORKSPACE_BYTES = 1 << 30
 # TensorRT 8's own nptype() fails on NumPy 1.24 and later.

@@ -14,7 +14,7 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-from picking_perception.errors import InputError
+from picking_perception.core.errors import InputError
 from picking_perception.sources.bags import mcap, ros1, sqlite
 from picking_perception.sources.bags.storage import MAX_BLOCK_BYTES, Record, Storage, Warn, zstd
 from picking_perception.sources.decoding import Message

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from picking_perception.frame import Frame, LostFrame
-from picking_perception.settings import Settings
+from picking_perception.core.frame import Frame, LostFrame
 from picking_perception.sources.assembler import FrameAssembler
 from picking_perception.sources.bags.bag import IMAGE_TYPES, INFO_TYPE, TF_TYPES, Bag, is_static
 from picking_perception.sources.bags.storage import Warn
 from picking_perception.sources.bags.topics import with_topics_found
 from picking_perception.sources.decoding import Message
+from picking_perception.sources.settings import SourceSettings
 
 
-def bag_frames(bag: Bag, settings: Settings, warn: Warn) -> Iterator[Frame | LostFrame]:
+def bag_frames(bag: Bag, settings: SourceSettings, warn: Warn) -> Iterator[Frame | LostFrame]:
     first = {topic: messages[0] for topic, messages in bag.first.items() if messages}
     images = {topic: first[topic] for topic in first if bag.types[topic] in IMAGE_TYPES}
     infos = {topic: first[topic] for topic in first if bag.types[topic] == INFO_TYPE}
@@ -42,7 +42,7 @@ def bag_frames(bag: Bag, settings: Settings, warn: Warn) -> Iterator[Frame | Los
 
 
 def _routes(
-    bag: Bag, settings: Settings, assembler: FrameAssembler
+    bag: Bag, settings: SourceSettings, assembler: FrameAssembler
 ) -> list[tuple[str, Callable[[Message], None]]]:
     """Each topic to read and where its messages go. One calibration may serve both images."""
     if not settings.depth_topic:

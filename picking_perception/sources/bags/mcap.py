@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import lz4.frame
 
-from picking_perception.errors import InputError
+from picking_perception.core.errors import InputError
 from picking_perception.sources.bags.storage import MAX_BLOCK_BYTES, Record, Warn, zstd
 
 MAGIC = b"\x89MCAP0\r\n"

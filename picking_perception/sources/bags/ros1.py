@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rosbags.rosbag1 import Reader, ReaderError
 
-from picking_perception.errors import InputError
+from picking_perception.core.errors import InputError
 from picking_perception.sources.bags.storage import Record, Warn
 
 MAGIC = b"#ROSBAG"

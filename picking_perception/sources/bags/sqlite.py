@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from picking_perception.errors import InputError
+from picking_perception.core.errors import InputError
 from picking_perception.sources.bags.storage import Record, Warn
 
 MAGIC = b"SQLite format 3"

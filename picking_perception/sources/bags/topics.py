@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os.path import commonpath
 
-from picking_perception.errors import InputError
-from picking_perception.settings import Settings
+from picking_perception.core.errors import InputError
 from picking_perception.sources.bags.storage import Warn
 from picking_perception.sources.calibration import is_rectified
 from picking_perception.sources.decoding import COLOR_ENCODINGS, Message, encoding_of, frame_of
@@ -13,8 +12,11 @@ from picking_perception.sources.settings import SourceSettings, info_topic_of, i
 
 
 def with_topics_found(
-    settings: Settings, images: Mapping[str, Message], infos: Mapping[str, Message], warn: Warn
-) -> Settings:
+    settings: SourceSettings,
+    images: Mapping[str, Message],
+    infos: Mapping[str, Message],
+    warn: Warn,
+) -> SourceSettings:
     """The settings with each topic that was left at its default replaced by the bag's own.
 
     `images` and `infos` hold the first message of each image and calibration topic.

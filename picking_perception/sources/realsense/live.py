@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from picking_perception.errors import InputError, SettingsError
+from picking_perception.core.errors import InputError, SettingsError
 from picking_perception.sources.assembler import FrameAssembler
 from picking_perception.sources.realsense.sdk import (
     Feed,

@@ -7,16 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from picking_perception.errors import InputError
-from picking_perception.frame import Frame, LostFrame
-from picking_perception.settings import Settings
+from picking_perception.core.errors import InputError
+from picking_perception.core.frame import Frame, LostFrame
 from picking_perception.sources.assembler import FrameAssembler
 from picking_perception.sources.bags.storage import Warn
 from picking_perception.sources.decoding import Message, stamp_of
 from picking_perception.sources.realsense.sdk import Feed, usb_context, video_streams
+from picking_perception.sources.settings import SourceSettings
 
 
-def played_frames(path: Path, settings: Settings, warn: Warn) -> Iterator[Frame | LostFrame]:
+def played_frames(path: Path, settings: SourceSettings, warn: Warn) -> Iterator[Frame | LostFrame]:
     """Each sensor is played by itself: the SDK's own pairing repeats and mismatches frames."""
     try:
         context = usb_context()
@@ -26,7 +26,7 @@ def played_frames(path: Path, settings: Settings, warn: Warn) -> Iterator[Frame 
             raise InputError(f"{path} has no {'depth' if colors else 'colour'} stream: record both")
         # At low rates the sensors run further apart than the default allows, but by under a frame.
         reach = 0.7 / max(min(colors[0].profile.fps(), depths[0].profile.fps()), 1)
-        if settings.max_stamp_difference == Settings.max_stamp_difference and reach > 0.025:
+        if settings.max_stamp_difference == SourceSettings.max_stamp_difference and reach > 0.025:
             warn(f"at the frame rate of {path.name}, colour and depth may be {reach:.2f} s apart")
             settings = replace(settings, max_stamp_difference=reach)
         topic = "the recording's depth stream" if settings.depth_topic else ""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from picking_perception.errors import InputError
+from picking_perception.core.errors import InputError
 from picking_perception.sources.assembler import FrameAssembler
 from picking_perception.sources.decoding import Message
 from picking_perception.sources.transforms import quaternion_of

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
-from picking_perception.errors import InputError
+from picking_perception.core.errors import InputError
 
 # timm warns that the classifier's weights go unused, which is what a backbone is.
 logging.getLogger("timm").setLevel(logging.ERROR)

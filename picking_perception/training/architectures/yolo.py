@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import box_iou
 
-from picking_perception.arrays import Floats
-from picking_perception.errors import InputError
+from picking_perception.core.arrays import Floats
+from picking_perception.core.errors import InputError
 from picking_perception.training.architectures.backbones import timm_stages
 from picking_perception.training.architectures.base import (
     MOST_CANDIDATES,

@@ -1,0 +1,72 @@
+"""Batched geometry that the picking stages share."""
+
+import numpy as np
+
+from picking_perception.core.arrays import Floats, Pose
+
+
+def transformed(pose: Pose, points: Floats) -> Floats:
+    return points @ pose[:3, :3].T + pose[:3, 3]
+
+
+def inverted(pose: Pose) -> Pose:
+    inverse = np.eye(4)
+    inverse[:3, :3] = pose[:3, :3].T
+    inverse[:3, 3] = -pose[:3, 3] @ pose[:3, :3]
+    return inverse
+
+
+def dot(first: Floats, second: Floats) -> Floats:
+    """Dot products along the last axis."""
+    products: Floats = np.einsum("...i,...i->...", first, second)
+    return products
+
+
+def lengths(vectors: Floats) -> Floats:
+    return np.sqrt(dot(vectors, vectors))
+
+
+def unit(vectors: Floats) -> Floats:
+    return vectors / lengths(vectors)[..., None]
+
+
+def outer(vectors: Floats) -> Floats:
+    return vectors[..., :, None] * vectors[..., None, :]
+
+
+def traces(matrices: Floats) -> Floats:
+    sums: Floats = np.einsum("...ii->...", matrices)
+    return sums
+
+
+def squared_distances(first: Floats, second: Floats) -> Floats:
+    """Between every point of `first` (rows) and every point of `second`."""
+    return np.abs(dot(first, first)[:, None] + dot(second, second) - 2 * first @ second.T)
+
+
+def sight_axes(points: Floats) -> Floats:
+    """For points (n, 3) in front of the camera, rows right, down and along the line of sight."""
+    along = unit(points)
+    tilt = along.copy()
+    tilt[:, 2] += 1
+    axes = np.eye(3) - outer(tilt) / tilt[:, 2, None, None]
+    axes[:, 2] = along
+    return axes
+
+
+def orientations(approaches: Floats, up: Floats) -> Floats:
+    """Quaternions (x, y, z, w) with +Z along each approach and +X as near to `up` as can be."""
+    level = up - approaches * (approaches @ up)[:, None]
+    level[dot(level, level) < 1e-12] = up[[1, 2, 0]]  # any X suits an upright approach
+    x, z = unit(level), approaches
+    y = z[:, [1, 2, 0]] * x[:, [2, 0, 1]] - z[:, [2, 0, 1]] * x[:, [1, 2, 0]]
+    # This matrix is 4 q q^T; its row with the largest diagonal gives q most exactly.
+    rotation = np.stack([x, y, z], axis=2)
+    trace = traces(rotation)
+    products = np.empty((len(z), 4, 4))
+    products[:, :3, :3] = rotation + rotation.transpose(0, 2, 1)
+    products[:, :3, :3] += (1 - trace)[:, None, None] * np.eye(3)
+    turn = rotation[:, [2, 0, 1], [1, 2, 0]] - rotation[:, [1, 2, 0], [2, 0, 1]]
+    products[:, 3, :3] = products[:, :3, 3] = turn
+    products[:, 3, 3] = 1 + trace
+    return unit(products[np.arange(len(z)), np.einsum("nii->ni", products).argmax(axis=1)])

@@ -1,0 +1,1 @@
+"""Which fruit may be picked, by which path, and in what order."""

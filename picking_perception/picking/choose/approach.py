@@ -1,0 +1,215 @@
+"""The clearest straight path to each fruit, for a gripper that is a cylinder.
+
+A place is known to be free only if the camera sees past it. So a path is judged by the rays that
+cross it: each must reach beyond the path's far side. Where each ray leaves each path depends only
+on the fruit's distance and size, and is tabulated, which leaves one comparison for each ray.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from picking_perception.core.arrays import Bools, Floats, Ints, Pose
+from picking_perception.core.geometry import dot, lengths, sight_axes, squared_distances
+from picking_perception.picking.clearance import (
+    MARGIN,
+    count_wood,
+    has_skin_color,
+    meets_fruit,
+)
+from picking_perception.picking.color import color_codes, leaf_table
+from picking_perception.picking.robot import inside
+from picking_perception.picking.sampling import Pattern, Sensor
+from picking_perception.picking.settings import PickingSettings
+
+_RAYS = 600
+_MOST_HIDDEN = 0.12
+"""The share of a path's volume that may lie behind leaves, in holes or outside the image."""
+_HOLE = 0.25
+"""What a hole counts for. Most are sky, or the stereo shadow of something that is itself seen."""
+_SURROUNDINGS = 0.02
+"""Wood this near a path does not block it, but another path is preferred."""
+_TRIES = 2
+"""Paths to one fruit that get a close look, before it is called blocked."""
+_STEP = 0.12
+"""Tables are this far apart in the logarithm of distance and of size."""
+
+# A sunflower's spiral has no rows for a wire to hide between. It is densest near the fruit.
+_RADII = (np.arange(_RAYS) + 0.5) / _RAYS
+_RADII = 0.25 * np.sqrt(_RADII) + 0.75 * _RADII**1.3
+_TURNS = np.arange(_RAYS) * math.pi * (3 - math.sqrt(5))
+_PATTERN = Pattern(_RADII * np.stack([np.cos(_TURNS), np.sin(_TURNS)]))
+_AREAS = np.gradient(_RADII**2)
+_OFFSETS = _RADII.astype(np.float32)
+
+_TILTS = np.array([0.0] + [0.5] * 6 + [1.0] * 12)
+_SWINGS = np.concatenate([[0], np.arange(6) / 6, np.arange(12) / 12]) * 2 * math.pi
+_FAN = _TILTS[:, None] * np.stack([np.cos(_SWINGS), np.sin(_SWINGS)], axis=1)
+_NEARBY = np.exp(-squared_distances(_FAN, _FAN) / 0.3)
+_NEARBY /= _NEARBY.sum(axis=0)
+
+
+@lru_cache(maxsize=8)
+def _path_axes(cone: float) -> Floats:
+    """Each candidate's direction, slant and way across, in the axes of the line of sight."""
+    slants = np.column_stack([np.cos(_SWINGS), np.sin(_SWINGS), np.zeros(len(_SWINGS))])
+    directions = slants * np.sin(_TILTS * cone)[:, None]
+    directions[:, 2] = np.cos(_TILTS * cone)
+    return np.stack([directions, slants, np.cross(slants, (0, 0, 1))], axis=1)
+
+
+@dataclass(frozen=True)
+class _Table:
+    span: float
+    """The pattern's radius on the plane through the fruit's centre, per metre of distance."""
+    limits: Floats
+    """(rays, 2 * paths): where each ray leaves each path, and where it leaves its surroundings.
+
+    That plane is at 1, and a ray that misses has -1.
+    """
+    weights: Floats
+    """Likewise: the share of each path's volume that a ray stands for, then ones."""
+    unsampled: Bools
+    """(paths,): it swings out of the pattern, as it can when the camera is very near."""
+
+
+@lru_cache(maxsize=128)
+def _table(distance_step: int, size_step: int, radius: float, length: float, cone: float) -> _Table:
+    distance, skin = math.exp(distance_step * _STEP), math.exp(size_step * _STEP)
+    end = skin * math.exp(_STEP) + length
+    sines, cosines = np.sin(_TILTS * cone), np.cos(_TILTS * cone)
+    outermost = (end * sines + radius * cosines) / np.maximum(
+        distance - end * cosines - radius * sines, 1e-6
+    )
+    span = min(float(outermost.max()), 0.7)
+    rays = np.column_stack([_PATTERN.offsets.T * span, np.ones(_RAYS)]) * distance
+    # The point t * ray, less the fruit's centre, lies t * rate + base back along a path's axis.
+    back = -_path_axes(cone)[:, 0]
+    rate, base = np.minimum(rays @ back.T, -1e-9), -distance * back[:, 2]
+    a = np.maximum(dot(rays, rays)[:, None] - rate**2, 1e-12)
+    b = distance**2 + rate * base
+
+    def crossings(widening: float) -> tuple[Floats, Floats]:
+        squared = b**2 - a * (distance**2 - base**2 - (radius + widening) ** 2)
+        root = np.sqrt(np.abs(squared))
+        enters = np.maximum(np.maximum((b - root) / a, (end - base) / rate), 0)
+        leaves = np.minimum((b + root) / a, (skin - MARGIN - widening - base) / rate)
+        crosses = (squared > 0) & (leaves > enters)
+        return np.where(crosses, leaves, -1), crosses * (leaves**3 - enters**3) * _AREAS[:, None]
+
+    exits, volumes = crossings(0)
+    shares = volumes / (volumes.sum(axis=0) + 1e-12)
+    return _Table(
+        span=span,
+        limits=np.hstack([exits, crossings(_SURROUNDINGS)[0]]).astype(np.float32),
+        weights=np.hstack([shares, np.ones_like(shares)]).astype(np.float32),
+        unsampled=(outermost > span) & (_TILTS > 0),
+    )
+
+
+@dataclass(frozen=True)
+class Paths:
+    choices: Ints
+    """Which candidate was taken, to be given back as `previous`."""
+    directions: Floats
+    clear: Bools
+    clutter: Floats
+    """From 0 in open air to about 1 in a thicket."""
+
+
+def find_paths(
+    sensor: Sensor,
+    poses: Mapping[str, Pose],
+    settings: PickingSettings,
+    spheres: Floats,
+    errors: Floats,
+    others: Floats,
+    previous: Ints,
+    up: Floats,
+) -> Paths:
+    """Paths to `spheres` (n, 4: centre and radius), past `others`, all in the camera's frame.
+
+    `errors` says how far the depth of each fruit's own skin may stand out of its sphere.
+    """
+    axes = sight_axes(spheres[:, :3])
+    candidates = _path_axes(settings.approach_cone)
+    directions = candidates[:, 0] @ axes
+    hidden, blocked, wood = _look_along(sensor, poses, settings, spheres, errors, axes)
+    was_taken = np.arange(len(_TILTS)) == previous[:, None]
+    blocked |= hidden > _MOST_HIDDEN * (1 + 0.2 * was_taken)
+    blocked |= meets_fruit(settings, spheres, directions, others)
+    clutter = wood + hidden + (hidden + 0.4 * blocked) @ _NEARBY
+    rows = np.arange(len(spheres))
+    # A fruit hangs from wood, often hidden, so a path from above is the least trusted.
+    costs = clutter + 10 * blocked + 0.4 * _TILTS + 0.6 * np.maximum(-directions @ up, 0)
+    costs -= 0.3 * was_taken
+    choices = costs.argmin(axis=1)
+    # A wire or the end of a twig may lie between those rays, so the best path gets a close look.
+    doubted = rows
+    for tries_left in reversed(range(_TRIES)):
+        if not len(doubted := doubted[~blocked[doubted, choices[doubted]]]):
+            break
+        path = doubted, choices[doubted]
+        path_axes = candidates[choices[doubted]] @ axes[doubted]
+        hits = count_wood(sensor, poses, settings, spheres[doubted], errors[doubted], path_axes)
+        blocked[path] = hits > was_taken[path]  # One stray depth does not unseat a path in use.
+        doubted = doubted[blocked[path]]
+        if tries_left:
+            choices[doubted] = np.where(blocked, np.inf, costs)[doubted].argmin(axis=1)
+    return Paths(
+        choices, directions[rows, choices], ~blocked[rows, choices], clutter[rows, choices]
+    )
+
+
+def _look_along(
+    sensor: Sensor,
+    poses: Mapping[str, Pose],
+    settings: PickingSettings,
+    spheres: Floats,
+    errors: Floats,
+    axes: Floats,
+) -> tuple[Floats, Bools, Floats]:
+    """For each fruit and path: the share unseen, whether wood is in the way, and wood near it."""
+    centers, radii = spheres[:, :3], spheres[:, 3]
+    distances = lengths(centers)
+    gripper = (settings.gripper_radius + MARGIN, settings.gripper_length, settings.approach_cone)
+    tables = [
+        _table(round(math.log(distance) / _STEP), math.floor(math.log(radius) / _STEP), *gripper)
+        for distance, radius in zip(distances.tolist(), radii.tolist(), strict=True)
+    ]
+    spans = distances * [table.span for table in tables]
+    plane = axes[:, :2] * spans[:, None, None]
+    samples, reach = sensor.read_around(centers, plane, _PATTERN)
+    measured = reach > 0
+    codes = color_codes(sensor.colors(samples.pixels))
+    rigid = measured & ~leaf_table().take(codes)
+    short = (reach < 1) & ~samples.robot
+    if settings.keep_out:
+        points = (centers[:, None] + _PATTERN.offsets.T @ plane) * reach[..., None]
+        short &= ~(inside(settings.keep_out_regions, poses, points) & measured)
+
+    # The fruit itself is no obstacle. Only the innermost rays can meet it.
+    disc = np.s_[:, : np.searchsorted(_RADII, 1.2 * (radii / spans).max()) + 1]
+    sideways = _OFFSETS[disc[1]] * (spans / radii).astype(np.float32)[:, None]
+    forward = (reach[disc] - 1) * (distances / radii)[:, None] + (errors / radii)[:, None]
+    skin = np.square(sideways * reach[disc]) + np.square(np.minimum(forward, 0)) < 1.1**2
+    skin &= measured[disc] & short[disc]
+    short[disc] &= ~(skin | ((sideways < 1) & ~measured[disc] & ~samples.outside[disc]))
+    rigid[disc] &= ~(has_skin_color(codes[disc], skin) & (sideways < 1.2))
+
+    amounts = np.empty((len(spheres), 2, _RAYS), np.float32)
+    amounts[:, 0] = _HOLE + np.float32(1 - _HOLE) * (measured | samples.outside)
+    amounts[:, 1] = rigid
+    totals = np.empty((len(spheres), 2, 2 * len(_TILTS)), np.float32)
+    for row, table in enumerate(tables):
+        rays = short[row].nonzero()[0]
+        stopped = reach[row].take(rays)[:, None] < table.limits.take(rays, axis=0)
+        weights = table.weights.take(rays, axis=0)
+        weights *= stopped
+        totals[row] = amounts[row].take(rays, axis=1) @ weights
+    unseen, _, wood_on, wood_near = totals.reshape(len(spheres), 4, -1).transpose(1, 0, 2)
+    blocked = (wood_on > 0) | [table.unsampled for table in tables]
+    return unseen, blocked, wood_near / (wood_near + 4)

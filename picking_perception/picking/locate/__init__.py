@@ -1,0 +1,1 @@
+"""From boxes, masks and depth to each fruit's centre and size."""

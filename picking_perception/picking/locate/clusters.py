@@ -1,0 +1,83 @@
+"""Bunches and groups, each taken as a hanging column that is as deep as it is wide."""
+
+import numpy as np
+
+from picking_perception.core.arrays import Array, Floats
+from picking_perception.core.geometry import dot, lengths, outer
+from picking_perception.picking.locate.survey import CENTRAL, INSIDE, SIDE, Survey
+from picking_perception.picking.sightings import SIGHTING
+
+_STALK = 0.02
+"""How far above a cluster's top its stalk is cut."""
+_QUARTILES = np.array([0.25, 0.5, 0.75], np.float32)
+_APART = 1.2
+"""In radii: what lies this far before or behind a cluster's front is no part of it."""
+_TOP_WIDTH = 0.7
+"""Of a cluster's width. Seen from above or below, the rim of its top stands out of its outline."""
+_LEAST_LEVEL = 0.2
+
+
+def locate_clusters(survey: Survey, up: Floats) -> tuple[Array, Floats]:
+    """A SIGHTING for each box, and how much each of its samples counts as the cluster's skin."""
+    near, front, far = survey.distance_quantiles(_QUARTILES).T
+    local_up = survey.axes @ up
+    level, steep = np.maximum(lengths(local_up[:, :2]), _LEAST_LEVEL), np.abs(local_up[:, 2])
+    turn = np.arctan2(local_up[:, 1], local_up[:, 0])
+    upward = np.column_stack([np.cos(turn), np.sin(turn)])
+    sideward = upward[:, ::-1] * (-1, 1)
+    # Places in the image are angles from the line of sight, until the distance is known.
+    slopes = (survey.rays[:2] / survey.rays[2]).transpose(1, 2, 0)
+    heights, offsets = dot(slopes, upward[:, None]), dot(slopes, sideward[:, None])
+    half_length, box_half_width = (dot(survey.half_angles, np.abs(a)) for a in (upward, sideward))
+
+    behind = (survey.rays[2] * survey.depths / front[:, None] - 1) / box_half_width[:, None]
+    weights = survey.weights / CENTRAL * (np.abs(behind[:, :INSIDE]) < _APART) + 1e-9
+    solid = weights > 0.25 * weights.max(axis=1, keepdims=True)
+    # The outermost sample lies half a step of the grid inside the outline.
+    top = _greatest(heights, solid) + half_length / SIDE
+    half_width = (_greatest(offsets, solid) + _greatest(-offsets, solid)) / 2
+    half_width = np.minimum(half_width + 2 * box_half_width / SIDE, box_half_width)
+    half_length = (top + _greatest(-heights, solid) + half_length / SIDE) / 2
+    # A column's median depth lies 0.87 of its mean radius in front of its axis.
+    area = (behind[:, :INSIDE] < _APART).mean(axis=1) * survey.half_angles.prod(axis=1)
+    distances = front / np.maximum(1 - 0.87 * np.minimum(area / half_length, half_width), 0.5)
+    radii = half_width * distances
+    middles = np.column_stack([_mean(slopes[..., 0], weights), _mean(slopes[..., 1], weights)])
+
+    shoulders = weights * (heights[:, :INSIDE] > (top - 0.5 * half_length)[:, None])
+    crown = _mean(offsets, shoulders)
+    aside = (crown - _mean(offsets, weights)) * distances
+    rise = ((top - _mean(heights, weights)) * distances - _TOP_WIDTH * radii * steep) / level
+
+    screened = (behind < -_APART) & (survey.depths > 0)
+    hidden = screened[:, :INSIDE] @ CENTRAL / CENTRAL.sum()
+    cut_off = survey.unseen[:, INSIDE:].mean(axis=1)
+    # Where something nearer borders on the top, the cluster may go on behind it.
+    just_above = np.abs((heights - top[:, None]) / half_length[:, None] - 0.13) < 0.13
+    just_above &= np.abs(offsets - crown[:, None]) < 0.7 * half_width[:, None]
+    covered = (just_above & (screened | survey.unseen)).sum(axis=1) / (just_above.sum(axis=1) + 0.1)
+
+    variances = np.empty((len(radii), 3))
+    variances[:, :2] = np.square(
+        survey.half_angles * (distances * (0.08 + 0.5 * hidden + 2 * cut_off))[:, None]
+    )
+    variances[:, 2] = (0.2 * radii) ** 2 + (0.2 * (far - near)) ** 2
+    height_doubt = radii * np.hypot(covered, 0.15 * steep / level)
+    sightings = np.zeros(len(radii), SIGHTING)
+    centers = np.column_stack([middles, np.ones(len(radii))]) * distances[:, None]
+    sightings["center"] = (centers[:, None] @ survey.axes)[:, 0]
+    sightings["covariance"] = survey.axes.transpose(0, 2, 1) * variances[:, None] @ survey.axes
+    sightings["covariance"] += outer(height_doubt[:, None] * up)
+    sightings["diameter"] = 2 * radii
+    sightings["visible"] = (1 - hidden) * (1 - cut_off)
+    sightings["cut_offset"] = ((sideward * aside[:, None])[:, None] @ survey.axes[:, :2])[:, 0]
+    sightings["cut_offset"] += (np.maximum(rise, 0) + _STALK)[:, None] * up
+    return sightings, weights
+
+
+def _mean(values: Floats, weights: Floats) -> Floats:
+    return np.asarray(dot(values[:, :INSIDE], weights) / weights.sum(axis=1))
+
+
+def _greatest(values: Floats, among: Array) -> Floats:
+    return np.asarray(np.where(among, values[:, :INSIDE], -np.inf).max(axis=1))

@@ -1,0 +1,1 @@
+"""One identity and one estimate for each fruit, from frame to frame."""

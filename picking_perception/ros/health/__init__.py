@@ -1,0 +1,1 @@
+"""How the node fares, and saying so."""

@@ -1,0 +1,85 @@
+"""How a running node fares, in words and figures."""
+
+import time
+
+from picking_perception.ros.health.diagnostics import Health
+from picking_perception.ros.inputs.meter import Reading
+from picking_perception.ros.inputs.source import LULL
+from picking_perception.ros.perception import Perception
+from picking_perception.ros.transport import LOSS_CURE
+
+_ENOUGH = 0.8
+"""The share of the camera's frames that should be answered."""
+_TOO_SELDOM = (
+    "targets are not renewed before they expire: the computer is overloaded, or the camera is slow "
+    "or late (see blind_time and max_target_age)"
+)
+
+
+def examine(perception: Perception, *, is_ready: bool, progress: str | None) -> Health:
+    """`progress` is what a runtime last said that it was doing."""
+    settings, outcome, detector = perception.settings, perception.outcome, perception.detector
+    is_recent = time.monotonic() - outcome.at < settings.blind_time
+    reading = perception.source.meter.reading()
+    warnings = [*detector.warnings]
+    if is_recent:
+        warnings += [warning for warning in outcome.warnings if warning != outcome.fault]
+        if reading and reading.answered_hz < _ENOUGH * reading.camera_hz:
+            warnings.append(_why_frames_are_dropped(perception, reading))
+    is_working = is_ready if settings.depth_topic else is_recent and not outcome.fault
+    return Health(
+        "publishing targets" if settings.depth_topic else "publishing 2D detections only",
+        None if is_working else _why_blind(perception, is_recent, progress),
+        warnings,
+        _facts(perception, reading),
+    )
+
+
+def _why_blind(perception: Perception, is_recent: bool, progress: str | None) -> str:
+    busy_since, outcome = perception.busy_since, perception.outcome
+    if is_recent and outcome.fault:
+        return outcome.fault
+    if busy_since is None or time.monotonic() - busy_since < LULL:
+        return perception.source.problem() or _TOO_SELDOM
+    return progress or (
+        f"{perception.detector.runtime_name} has been at one frame for "
+        f"{time.monotonic() - busy_since:.1f} s: it is too slow or has hung; "
+        "run `picking-perception doctor`"
+    )
+
+
+def _why_frames_are_dropped(perception: Perception, reading: Reading) -> str:
+    answered, sent = reading.answered_hz, reading.camera_hz
+    dropped = f"frames are dropped: {answered:.1f} of {sent:.1f} a second are answered"
+    spent = sum(reading.timings.values())
+    if spent * reading.camera_hz > _ENOUGH:
+        return (
+            f"{dropped}, as each takes {spent * 1e3:.0f} ms on {perception.detector.runtime_name}; "
+            "use a faster runtime (`picking-perception doctor`), or a lower frame rate"
+        )
+    if reading.received_hz < _ENOUGH * reading.camera_hz:
+        return f"{dropped}, as the rest never arrive; check the load and the cable, or {LOSS_CURE}"
+    if reading.lost_hz > (sent - answered) / 2:
+        return f"{dropped}; the latest cause: {perception.source.last_loss}"
+    return f"{dropped}, as the computer is too busy; see what else runs on it"
+
+
+def _facts(perception: Perception, reading: Reading | None) -> dict[str, str]:
+    detector, assembler = perception.detector, perception.source.assembler
+    facts = {
+        "model": detector.model.name,
+        "runtime": detector.runtime_name,
+        "runtime chosen as": detector.runtime_reason,
+        "frames received": str(assembler.received),
+        "frames answered": str(perception.source.meter.answered),
+        "frames dropped for a newer one": str(assembler.dropped),
+        "frames lost": str(assembler.lost),
+        "latest cause of loss": perception.source.last_loss or "none",
+        "time jumps": str(assembler.time_jumps),
+    }
+    if reading:
+        facts["camera rate (Hz)"] = f"{reading.received_hz:.1f}"
+        facts["target rate (Hz)"] = f"{reading.answered_hz:.1f}"
+        facts["target age (ms)"] = f"{reading.age * 1e3:.1f}"
+        facts |= {f"{stage} (ms)": f"{spent * 1e3:.1f}" for stage, spent in reading.timings.items()}
+    return facts

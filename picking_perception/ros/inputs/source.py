@@ -1,0 +1,93 @@
+"""What the node's live sources of frames have in common."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+
+from rclpy.node import Node
+from tf2_msgs.msg import TFMessage
+
+from picking_perception.core.frame import Frame
+from picking_perception.ros.inputs.inlet import Inlet
+from picking_perception.ros.inputs.meter import Meter
+from picking_perception.settings import Settings
+from picking_perception.sources.assembler import FrameAssembler
+from picking_perception.sources.decoding import Message, stamp_of
+
+LULL = 0.2
+"""Seconds without a message after which an input counts as silent."""
+_TRANSFORM_DEPTH = 400
+
+Sinks = dict[Inlet, Callable[[Message], None]]
+
+
+class _MeteredAssembler(FrameAssembler):
+    def __init__(self, settings: Settings, meter: Meter) -> None:
+        super().__init__(settings)
+        self._meter = meter
+
+    def add_color(self, message: Message) -> None:
+        self._meter.image_came(stamp_of(message), lost_so_far=self.lost)
+        super().add_color(message)
+
+
+class Source(ABC):
+    """Frames come between `open` and `close`. One thread calls those two and `next_frame`."""
+
+    def __init__(self, node: Node, settings: Settings) -> None:
+        self.meter = Meter()
+        self.assembler = _MeteredAssembler(settings, self.meter)
+        self.last_loss: str | None = None
+        """The cause for which a frame was last lost."""
+        self._node, self._settings = node, settings
+        self._frame_came_at = self._adapted_at = 0.0
+        # These are heard from the start, since some are sent only once.
+        self._context: Sinks = {}
+        if settings.depth_topic:
+            for topic, static in (("/tf_static", True), ("/tf", False)):
+                inlet = Inlet(node, topic, [TFMessage], depth=_TRANSFORM_DEPTH, latched=static)
+                self._context[inlet] = partial(self.assembler.add_transforms, static=static)
+
+    @abstractmethod
+    def open(self) -> None: ...
+
+    @abstractmethod
+    def next_frame(self) -> Frame | None:
+        """The newest complete frame. Waits a little, and gives None if there is none."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def problem(self) -> str | None:
+        """Why no frame comes, with the cure. Any thread may ask."""
+
+    def destroy(self) -> None:
+        for inlet in self._context:
+            inlet.close()
+
+    def _newest_frame(self) -> Frame | None:
+        frame = self.assembler.newest_frame()
+        if frame:
+            self._frame_came_at = time.monotonic()
+        if self.assembler.lost:
+            self.last_loss = self.assembler.problem or self.last_loss
+        return frame
+
+    def _prepare(self, inlets: list[Inlet]) -> None:
+        """Uses the time before the next image, so that little is left to do once it has come."""
+        now = time.monotonic()
+        if now - max(self._frame_came_at, self._adapted_at) > LULL:
+            self._adapted_at = now
+            for inlet in inlets:
+                inlet.adapt()
+        # With no images, the rest can stay in the middleware's own queues.
+        if self.meter.silence < LULL:
+            drain(self._context)
+
+
+def drain(sinks: Sinks) -> None:
+    for inlet, sink in sinks.items():
+        for message in inlet.drain():
+            sink(message)
