@@ -18,11 +18,11 @@ from rclpy.node import Node
 from examples.pick_client import STANDOFF, Picker, Target
 from picking_perception.cli.options import add_settings_options, settings_from
 from picking_perception.core.arrays import Floats, Pose
+from picking_perception.core.geometry import unit
 from picking_perception.evaluation.spatial import TOLERANCE, approach_collides
 from picking_perception.settings import Settings
 from picking_perception.simulation import WORLD_FRAME, Orchard, SimulatedCamera, View, grow_orchard
 from picking_perception.simulation.demo import FRAME_PERIOD_NS, START_NS, STEP
-from picking_perception.simulation.orchard import unit
 from picking_perception.simulation.rig.rig import Rig
 from picking_perception.simulation.rig.stepped_node import SteppedNode
 from picking_perception.simulation.robot import BASE_FRAME, BIN_PLACES, KEEP_OUT, Robot, tool_pose

@@ -25,7 +25,7 @@ import numpy as np
 from picking_perception.core.detections import box_iou
 from picking_perception.core.errors import PickingError
 from picking_perception.detection.detector import Detector
-from picking_perception.detection.model import load_model
+from picking_perception.detection.loading import load_model
 from picking_perception.detection.runtimes.catalogue import RUNTIMES, gpu_is_present
 from picking_perception.detection.settings import DetectionSettings
 from picking_perception.reporting.text import text_table

@@ -17,7 +17,7 @@ import numpy as np
 
 from picking_perception.core.crop import Crop, FruitClass
 from picking_perception.core.detections import Detections, box_iou
-from picking_perception.core.targets import Status
+from picking_perception.core.reasons import Status
 from picking_perception.detection.detector import Detector
 from picking_perception.evaluation import spatial
 from picking_perception.pipeline import Pipeline

@@ -16,7 +16,7 @@ from torchvision.models.detection.image_list import ImageList
 
 from picking_perception.core.detections import Detections
 from picking_perception.datasets.load import load_data_set
-from picking_perception.detection.model import load_model
+from picking_perception.detection.loading import load_model
 from picking_perception.detection.network import prepared_graph
 from picking_perception.detection.resize import Resize
 from picking_perception.evaluation.detection import LOWEST_SCORE, Evaluation, outcome_of

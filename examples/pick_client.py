@@ -8,19 +8,26 @@ and standard messages. Run as it is, it moves nothing: it prints each step and r
 import json
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import rclpy
-from geometry_msgs.msg import PoseArray
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
+from std_msgs.msg import String
 from std_srvs.srv import SetBool, Trigger
 
 STANDOFF = 0.10
 """Metres before the skin. Keep it within the node's gripper_length: that much was seen clear."""
+MOST_SHIFT = 0.005
+"""Metres that the fruit may move from where the arm is heading, before the arm must stop."""
 TIMEOUT = 5.0
+SILENCE = 1.0
+"""Seconds without word from the node, after which nothing is taken to be clear."""
+LAST_MOMENT = 0.2
+"""A claim with fewer seconds left is let lapse, so that no call can land on the next one."""
 
 Vector = tuple[float, ...]
 
@@ -34,6 +41,8 @@ class Target:
     """x, y, z, w: +Z is the approach, and +X is as near to up as that allows."""
     skin: float
     """Metres from the centre back to the skin."""
+    is_clear: Callable[[], bool] = lambda: True
+    """Asks the node whether the arm may go on. It answers with its next frame."""
 
     def tip(self, gap: float) -> Vector:
         """Where the gripper's tip is when it is `gap` metres short of the skin."""
@@ -42,7 +51,11 @@ class Target:
 
 
 class Arm(Protocol):
-    """Each method returns when the motion has ended."""
+    """Each method returns when the motion has ended.
+
+    While it moves, an arm should keep calling `target.is_clear()`. When that gives False, the arm
+    stops, and the method returns False.
+    """
 
     def move_near(self, target: Target, gap: float) -> bool:
         """Takes any free path to `target.tip(gap)`. False if there is no plan."""
@@ -67,49 +80,65 @@ class Picker:
         self._claim = node.create_client(Trigger, f"{perception}/claim")
         self._report = node.create_client(SetBool, f"{perception}/report")
         self._release = node.create_client(Trigger, f"{perception}/release")
-        self._claimed_topic = f"{perception}/claimed"
+        self._states: list[dict[str, Any]] = []
+        node.create_subscription(String, f"{perception}/claim_state", self._hear, 1)
 
     def pick_one(self) -> tuple[bool, str]:
         """Whether a fruit was claimed, and how that ended or why none was."""
-        claim = self._call(self._claim, Trigger.Request())
-        if not claim.success:
-            return False, claim.message
-        picked = None
+        answer = self._call(self._claim, Trigger.Request())
+        if not answer.success:
+            return False, answer.message
+        claim, picked = json.loads(answer.message), None
         try:
-            picked = self._try(_target_from(json.loads(claim.message)))
+            picked = self._try(claim["claim"], _target_from(claim))
         finally:
             # Before the arm withdraws: the node should know why the fruit has gone.
-            if picked is None:
-                ending = self._call(self._release, Trigger.Request())
-            else:
-                ending = self._call(self._report, SetBool.Request(data=picked))
+            ending = self._end(claim["claim"], picked)
         self._arm.withdraw()
-        return True, ending.message
+        return True, ending
 
-    def _try(self, target: Target) -> bool | None:
+    def _try(self, claim: str, target: Target) -> bool | None:
         """Whether the fruit came off, or None if it was not touched."""
-        if not self._arm.move_near(target, STANDOFF):
+        far = replace(target, is_clear=lambda: self._center(claim) is not None)
+        if not self._arm.move_near(far, STANDOFF) or (center := self._center(claim)) is None:
             return None
-        refined = self._refined(target)
-        if refined is None or not self._arm.approach(refined):
+
+        def is_clear() -> bool:
+            now = self._center(claim)
+            return now is not None and math.dist(now, center) <= MOST_SHIFT
+
+        if not self._arm.approach(replace(target, center=center, is_clear=is_clear)):
             return None
         return self._arm.harvest()
 
-    def _refined(self, target: Target) -> Target | None:
-        """The target as the node has it now. None if it has gone, or the node is silent."""
-        # A new subscription holds nothing that was sent while the arm moved.
-        heard: list[PoseArray] = []
-        subscription = self._node.create_subscription(
-            PoseArray, self._claimed_topic, heard.append, 1
-        )
-        deadline = time.monotonic() + TIMEOUT
-        while not heard and time.monotonic() < deadline:
+    def _end(self, claim: str, picked: bool | None) -> str:
+        """Once our claim has lapsed, the live one is another client's."""
+        state = self._state(claim, TIMEOUT)
+        if state is None or state["seconds_left"] < LAST_MOMENT:
+            return "the claim has lapsed"
+        if picked is None:
+            return self._call(self._release, Trigger.Request()).message
+        return self._call(self._report, SetBool.Request(data=picked)).message
+
+    def _center(self, claim: str) -> Vector | None:
+        """Where the fruit is now. None if its path is not clear, or the node cannot see."""
+        state = self._state(claim, SILENCE)
+        return tuple(state["center"]) if state and state["ready"] and state["center"] else None
+
+    def _state(self, claim: str, patience: float) -> dict[str, Any] | None:
+        """The node's next word on our claim. None if it is silent, or has no such claim."""
+        self._executor.spin_once(timeout_sec=0)  # Drops what was sent while the arm moved.
+        self._states.clear()
+        deadline = time.monotonic() + patience
+        # The first may have been on its way since before we claimed.
+        while len(self._states) < 2 and time.monotonic() < deadline:
             self._executor.spin_once(timeout_sec=0.1)
-        self._node.destroy_subscription(subscription)
-        if not heard or not heard[0].poses:
-            return None
-        position = heard[0].poses[0].position
-        return replace(target, center=(position.x, position.y, position.z))
+            if self._states and self._states[-1]["claim"] == claim:
+                return self._states[-1]
+        return None
+
+    def _hear(self, message: String) -> None:
+        self._states.append(json.loads(message.data))
 
     def _call(self, client: Any, request: Any) -> Any:
         if client.wait_for_service(TIMEOUT):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,18 +11,25 @@ from picking_perception.core.crop import Crop
 from picking_perception.core.detections import Detections
 from picking_perception.core.errors import InputError
 from picking_perception.core.frame import Frame
-from picking_perception.core.geometry import orientations, transformed
-from picking_perception.core.targets import Census, Status, Targets
+from picking_perception.core.geometry import orientations, unit
+from picking_perception.core.reasons import RANKS, Reason, status_of
+from picking_perception.core.scene import SceneMap
+from picking_perception.core.targets import Census, Targets
 from picking_perception.detection.grading import graded
-from picking_perception.picking.choose.chooser import BEST_FIRST, CODES, Chooser
-from picking_perception.picking.claims import Claims
+from picking_perception.picking.advice import advice
+from picking_perception.picking.choose.chooser import Chooser
+from picking_perception.picking.claims import Claim, Claims
+from picking_perception.picking.guard import Observation
 from picking_perception.picking.locate.locator import locate
-from picking_perception.picking.robot import ImageMask, inside, pose_of
-from picking_perception.picking.sampling import Sensor
+from picking_perception.picking.people import find_people
+from picking_perception.picking.robot import ImageMask
+from picking_perception.picking.sampling import Sensor, pose_of
 from picking_perception.picking.settings import PickingSettings
 from picking_perception.picking.sightings import SIGHTING, moved
 from picking_perception.picking.track.fruit_map import FruitMap
+from picking_perception.picking.track.jumps import BaseWatch
 from picking_perception.picking.track.tracker import NO_TRACK
+from picking_perception.trust import FROZEN, FROZEN_DEPTH, Trust, size_fault
 
 MOST_DETECTIONS = 2000
 _WORLD_UP, _IMAGE_UP = np.array([0.0, 0.0, 1.0]), np.array([0.0, -1.0, 0.0])
@@ -36,9 +44,10 @@ class Pipeline:
         self.timings: dict[str, float] = {}
         """Seconds that each stage took on the last frame."""
         self.warnings: tuple[str, ...] = ()
-        """What was suspect about the last frame."""
+        """What should be mended, though the last frame could be used."""
         self._settings, self._crop, self._detect = settings, crop, detect
         self._mask = ImageMask(settings.image_mask) if settings.image_mask else None
+        self._trust = Trust()
         self._lap_start = 0.0
         self._latest: Targets | None = None
         self._start(first_id=0)
@@ -58,7 +67,10 @@ class Pipeline:
             self.reset()
 
     def process(self, frame: Frame, detections: Detections | None = None) -> Targets:
-        """Every fruit in the frame, best first. Given `detections` replace the detector's."""
+        """Every fruit in the frame, best first. Given `detections` replace the detector's.
+
+        A frame that is not trusted gives targets with a `fault`, and changes nothing.
+        """
         self.timings, self.warnings, self._lap_start = {}, (), time.perf_counter()
         if detections is None:
             if self._detect is None:
@@ -67,10 +79,8 @@ class Pipeline:
             self._lap("detect")
         self._check(frame, detections)
         detections = graded(detections, self._crop)
-        if frame.stamp_ns is not None:
-            if self._latest and frame.stamp_ns < (self._latest.stamp_ns or 0):
-                self.reset()
-            self._claims.advance(frame.stamp_ns)
+        verdict = self._trust.judge(frame, is_cropped=self._settings.image_is_cropped)
+        self.warnings = verdict.warnings
 
         height, width = frame.color.shape[:2]
         mask = self._mask.fitted(width, height) if self._mask else None
@@ -79,26 +89,38 @@ class Pipeline:
             x, y = np.clip(middles, 0, (width - 1, height - 1)).astype(np.intp).T
             detections = detections[~mask[y, x]]
         if frame.depth is None or frame.camera is None:
-            self._latest = self._targets(frame, _Rows(detections), np.eye(4))
+            self._latest = self._targets(frame, _Rows(detections), np.eye(4), verdict.fault)
         else:
-            sensor = Sensor(np.ascontiguousarray(frame.color), frame.depth, frame.camera, mask)
-            self._latest = self._process_in_3d(frame, sensor, detections)
+            sensor = Sensor(
+                color=np.ascontiguousarray(frame.color),
+                depth=frame.depth,
+                camera=frame.camera,
+                scene=detections.scene or SceneMap.unknown(),
+                poses=frame.poses,
+                keep_out=self._settings.keep_out_regions,
+                robot_mask=mask,
+            )
+            self._latest = self._process_in_3d(frame, sensor, detections, verdict.fault)
         return self._latest
 
     def census(self) -> Census:
         """The distinct fruit since the start or the last reset."""
         return self._fruit_map.census(self._claims.ended)
 
-    def claim(self, now_ns: int) -> Targets:
+    def claim(self, now_ns: int) -> Claim:
         """Holds the best target for the arm, or raises a ClaimError that says why it cannot."""
         return self._claims.claim(self._latest, now_ns)
 
-    def claimed(self, now_ns: int) -> Targets | None:
-        """The claimed target as now known. None with no claim, or if it is gone or blocked."""
-        return self._claims.claimed(now_ns)
+    def live_claim(self, now_ns: int) -> Claim | None:
+        """It outlasts blindness, as an arm often hides the camera, but not a camera that lies."""
+        claim = self._claims.live(now_ns)
+        if claim and self._latest is not None and self._latest.fault in (FROZEN, FROZEN_DEPTH):
+            return replace(claim, obstacle=Reason.UNTRUSTED)
+        return claim
 
     def report(self, success: bool, now_ns: int) -> None:
         self._claims.report(success, now_ns)
+        self._chooser.look_afresh()
 
     def release(self, now_ns: int) -> None:
         self._claims.release(now_ns)
@@ -106,8 +128,9 @@ class Pipeline:
     def _start(self, first_id: int) -> None:
         self._fruit_map = FruitMap(self._crop, first_id)
         self._chooser = Chooser(self._crop)
-        self._claims = Claims(self._settings)
-        self._latest = None
+        self._claims = Claims(self._settings, self._crop)
+        self._base = BaseWatch()
+        self._latest, self._trusted_ns = None, 0
 
     @property
     def _up(self) -> Floats:
@@ -136,43 +159,69 @@ class Pipeline:
                 found = ", ".join(f"{name} is {w}x{h}" for name, (w, h) in sizes.items())
                 raise InputError(f"sizes must agree, but {found}")
 
-    def _process_in_3d(self, frame: Frame, sensor: Sensor, detections: Detections) -> Targets:
-        settings = self._settings
+    def _process_in_3d(
+        self, frame: Frame, sensor: Sensor, detections: Detections, fault: str | None
+    ) -> Targets:
+        settings, crop = self._settings, self._crop
         pose = pose_of(settings.target_frame, frame.poses) if settings.target_frame else np.eye(4)
-        up = self._up @ pose[:3, :3]
-        sightings = locate(sensor, detections, self._crop, up, settings.ripe_hue)
+        sightings = locate(sensor, detections, crop, self._up @ pose[:3, :3], settings.ripe_hue)
         if settings.keep_out:
-            kept = ~inside(settings.keep_out_regions, frame.poses, sightings["center"])
+            kept = ~sensor.is_robot(sightings["center"])
             detections, sightings = detections[kept], sightings[kept]
-        located = np.flatnonzero(np.isfinite(sightings["diameter"]))
-        sightings, classes = sightings[located], detections.classes[located]
-        self.warnings = _size_warnings(sightings["diameter"], classes, self._crop)
+        rows = _Rows(detections, sightings)
+        is_single = ~np.array([kind.group for kind in crop.classes])[detections.classes]
+        sizes = sightings["diameter"][rows.located]
+        fault = fault or size_fault(sizes[is_single[rows.located]], crop)
         self._lap("locate")
+        if fault:
+            return self._targets(frame, rows, pose, fault)
+        return self._track_and_choose(frame, sensor, rows, pose)
 
+    def _track_and_choose(self, frame: Frame, sensor: Sensor, rows: "_Rows", pose: Pose) -> Targets:
+        if frame.stamp_ns is not None:
+            if frame.stamp_ns < self._trusted_ns:
+                self.reset()
+            self._trusted_ns = frame.stamp_ns
+            self._claims.advance(frame.stamp_ns)
+        settings, claims, located = self._settings, self._claims, rows.located
+        sightings, classes = rows.estimates[located], rows.detections.classes[located]
         fruit = self._fruit_map.observe(
-            sightings, classes, sensor, pose, frame.stamp_ns, settings, self._claims
+            sightings, classes, frame, sensor, pose, settings, claims.held_id, claims.ended
         )
+        is_jolted = self._base.is_jolted(frame, pose, settings.arm_frame)
         self._lap("track")
 
-        choice = self._chooser.choose(fruit, sensor, frame.poses, settings, self._claims, up)
-        self._fruit_map.remember(choice.codes)
-        rows = _Rows(detections)
+        people = find_people(sensor, settings, rows.detections)
+        up = self._up @ pose[:3, :3]
+        choice = self._chooser.choose(fruit, sensor, people, settings, claims, up)
+        self._fruit_map.remember(list(map(status_of, choice.reasons)))
         rows.ids[located], rows.estimates[located] = fruit.ids, fruit.estimates
-        rows.codes[located], rows.costs[located] = choice.codes, choice.costs
-        rows.approaches[located] = choice.approaches
-        targets = self._targets(frame, rows, pose)
-        if (held_id := self._claims.held_id) is not None:
-            self._claims.refine(
-                targets,
-                np.column_stack([transformed(pose, fruit.others[:, :3]), fruit.others[:, 3]]),
-                precise=bool(choice.precise[fruit.ids == held_id].any()),
-                vanished=self._fruit_map.tracker.has_vanished(held_id),
+        rows.estimates["covariance"][located] = choice.covariances
+        rows.costs[located], rows.approaches[located] = choice.costs, choice.approaches
+        for row, reason in zip(located.tolist(), choice.reasons, strict=True):
+            rows.reasons[row] = reason
+        targets = self._targets(frame, rows, pose, None)
+        if (held_id := claims.held_id) is not None:
+            held = fruit.ids == held_id
+            view = Observation(
+                sensor=sensor,
+                target_from_camera=pose,
+                seen=targets[targets.ids == held_id] if choice.precise[held].any() else None,
+                others=fruit.others,
+                people=people,
+                is_swaying=bool(choice.swaying[held].any()),
+                has_vanished=self._fruit_map.tracker.has_vanished(held_id),
+                has_jumped=fruit.has_jumped,
+                is_jolted=is_jolted,
             )
+            claims.check(view)
+        self.warnings += advice(settings, self._crop, choice.reasons)
         self._lap("choose")
         return targets
 
-    def _targets(self, frame: Frame, rows: "_Rows", pose: Pose) -> Targets:
-        order = np.lexsort((rows.costs, rows.codes))
+    def _targets(self, frame: Frame, rows: "_Rows", pose: Pose, fault: str | None) -> Targets:
+        ranks = np.array([RANKS[status_of(reason)] for reason in rows.reasons])
+        order = np.lexsort((rows.costs, ranks))
         detections, estimates = rows.detections[order], moved(pose, rows.estimates[order])
         centers, diameters = estimates["center"].copy(), estimates["diameter"].copy()
         approaches = rows.approaches[order] @ pose[:3, :3].T
@@ -180,10 +229,12 @@ class Pipeline:
         return Targets(
             stamp_ns=frame.stamp_ns,
             frame_id=self._settings.target_frame or frame.frame_id,
+            fault=fault,
+            in_3d=frame.depth is not None,
             detections=detections,
             labels=tuple(labels[index] for index in detections.classes.tolist()),
             ids=rows.ids[order],
-            statuses=tuple(BEST_FIRST[code] for code in rows.codes[order].tolist()),
+            reasons=tuple(rows.reasons[row] for row in order.tolist()),
             centers=centers,
             surfaces=centers - approaches * diameters[:, None] / 2,
             diameters=diameters,
@@ -196,29 +247,17 @@ class Pipeline:
 
 
 class _Rows:
-    """A row for each detection, in the camera's frame. Each starts as a fruit with no depth."""
+    """A row for each detection, in the camera's frame. None is believed until it is judged."""
 
-    def __init__(self, detections: Detections) -> None:
+    def __init__(self, detections: Detections, sightings: Array | None = None) -> None:
         count = len(detections)
         self.detections = detections
+        self.estimates: Array = np.full(count, np.nan, SIGHTING) if sightings is None else sightings
+        has_depth = np.isfinite(self.estimates["diameter"])
+        self.located: Ints = np.flatnonzero(has_depth)
         self.ids: Ints = np.full(count, NO_TRACK)
-        self.estimates: Array = np.full(count, np.nan, SIGHTING)
-        self.codes: Ints = np.full(count, CODES[Status.NO_DEPTH])
+        self.reasons: list[Reason | None] = [
+            Reason.UNTRUSTED if has else Reason.NO_DEPTH for has in has_depth.tolist()
+        ]
         self.costs: Floats = -detections.scores.astype(float)
-        self.approaches: Floats = np.full((count, 3), np.nan)
-
-
-def _size_warnings(diameters: Floats, classes: Ints, crop: Crop) -> tuple[str, ...]:
-    sizes = sorted(
-        size
-        for size, index in zip(diameters.tolist(), classes.tolist(), strict=True)
-        if not crop.classes[index].group
-    )
-    smallest, largest = crop.diameter_range
-    if not sizes or smallest / 2.5 <= (median := sizes[len(sizes) // 2]) <= largest * 2.5:
-        return ()
-    return (
-        f"the fruit measure {1000 * median:.4g} mm across, but this crop is {1000 * smallest:g} to "
-        f"{1000 * largest:g} mm: depth is probably in the wrong unit (16-bit depth must be in "
-        "millimetres, float depth in metres), or the calibration is another camera's",
-    )
+        self.approaches: Floats = unit(self.estimates["center"])

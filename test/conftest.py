@@ -20,10 +20,9 @@ def scripted_model(tmp_path):
     import onnx
     from onnx import TensorProto, helper, numpy_helper
 
-    from picking_perception.core.crop import Crop
     from picking_perception.detection.card import ModelCard, write_card
     from picking_perception.detection.decode import decode_candidates
-    from picking_perception.detection.meanings import guessed_classes
+    from picking_perception.detection.meanings import crop_named
     from picking_perception.detection.reference import IMAGE_FILE, Reference, write_references
     from picking_perception.detection.resize import Resize
     from picking_perception.sources.images import write_image
@@ -49,7 +48,7 @@ def scripted_model(tmp_path):
             for name, value in zip(outputs, values, strict=True)
         ]
         graph = helper.make_graph(nodes, "main", [start], ends, values)
-        crop, image = Crop(guessed_classes(names)), np.full((*size, 3), 200, np.uint8)
+        crop, image = crop_named(names), np.full((*size, 3), 200, np.uint8)
         write_card(ModelCard(name="own", crop=crop, threshold=0.3, input_sizes=(size,)), folder)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
         onnx.save(model, folder / "model.onnx")

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 
-from picking_perception.core.crop import Crop
 from picking_perception.core.detections import Detections, box_iou, overlapping_pairs
 from picking_perception.detection.grading import graded
-from picking_perception.detection.meanings import guessed_classes
+from picking_perception.detection.meanings import crop_named
 
-CROP = Crop(guessed_classes(["sound", "unripe", "rot", "mould"]))
+CROP = crop_named(["sound", "unripe", "rot", "mould"])
 ITEM, SPOT = (0, 0, 100, 100), (40, 40, 60, 60)
 NEIGHBOUR = (70, 0, 170, 100)
 CASES = {

@@ -1,7 +1,7 @@
-format: 1
+format: 2
 name: wheat
 classes:
-- {name: wheat_ear, ripe: true, occluded: false, defective: false, group: false}
+- {name: wheat_ear, ripe: true, occluded: false, defective: false, group: false, pick: false}
 shape: cluster
 diameter_range: [0.008, 0.12]
 box_looseness: 1.0

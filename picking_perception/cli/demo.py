@@ -17,9 +17,9 @@ from picking_perception.cli.options import add_settings_options, settings_from
 from picking_perception.core.arrays import Image
 from picking_perception.core.errors import InputError, SettingsError
 from picking_perception.core.frame import Depth, Frame
-from picking_perception.core.targets import Status
+from picking_perception.core.reasons import Status
 from picking_perception.detection.detector import Detector
-from picking_perception.detection.model import load_model
+from picking_perception.detection.loading import load_model
 from picking_perception.evaluation.spatial import error_statistics
 from picking_perception.pipeline import Pipeline
 from picking_perception.reporting.annotate import annotate_targets

@@ -28,27 +28,35 @@ def add_photo_options(parser: ArgumentParser) -> None:
 class PhotoJob:
     """Files that are opened on `stack` get their names only if the job runs to its end."""
 
-    def __init__(self, args: Namespace, output: Path | None, stack: ExitStack) -> None:
+    def __init__(
+        self, args: Namespace, output: Path | None, scenes: Path | None, stack: ExitStack
+    ) -> None:
         from picking_perception.detection.detector import Detector
-        from picking_perception.reporting.photos import AnnotatedCopies
+        from picking_perception.reporting.photos import AnnotatedCopies, ScenePictures
         from picking_perception.sources.photos import find_media, pictures
         from picking_perception.sources.read_ahead import read_ahead
 
         settings = settings_from(args)
         if args.min_score == 0:  # As a setting, 0 stands for the model's threshold.
             settings = settings.updated({"min_score": 1e-6})
-        self.stack, self.media = stack, find_media(args.paths, skip=args.annotate)
+        self.stack, self.media = stack, find_media(args.paths, skip=(args.annotate, scenes))
         self.damaged: list[str] = []
         coming = stack.enter_context(read_ahead(pictures(self.media)))
         first = next(coming)
         self._pictures = chain(iter([first]), coming)
         size = None if isinstance(first, InputError) else first.image.shape[1::-1]
-        self._detector = stack.enter_context(Detector(settings, first_frame=size))
+        self.scenes = ScenePictures(scenes, self.media) if scenes else None
+        self._detector = stack.enter_context(
+            Detector(settings, first_frame=size, with_scene=bool(scenes))
+        )
         self.model = self._detector.model
         self.wanted_labels = settings.classes or self.model.crop.labels
         self.copies = AnnotatedCopies(args.annotate, stack) if args.annotate else None
+        writers = [writer for writer in (self.copies, self.scenes) if writer]
+        if scenes and args.annotate and scenes.resolve() == args.annotate.resolve():
+            raise InputError(f"{scenes} is named for --scene and --annotate: give each its own")
         refuse_overwriting(
-            [output, *(map(self.copies.path_for, self.media) if self.copies else ())],
+            [output, *(writer.path_for(medium) for writer in writers for medium in self.media)],
             [args.config, *self.model.files, *(medium.path for medium in self.media)],
         )
         for warning in self._detector.warnings:
@@ -68,10 +76,12 @@ class PhotoJob:
 
 
 @contextmanager
-def photo_job(args: Namespace, output: Path | None) -> Iterator[PhotoJob]:
+def photo_job(
+    args: Namespace, output: Path | None, scenes: Path | None = None
+) -> Iterator[PhotoJob]:
     """Damaged files are named at the end, once all results are safe."""
     with ExitStack() as stack:
-        job = PhotoJob(args, output, stack)
+        job = PhotoJob(args, output, scenes, stack)
         yield job
     if job.damaged:
         raise InputError("; ".join([*job.damaged, "all else was done"]))

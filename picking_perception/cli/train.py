@@ -40,6 +40,7 @@ def _add_recipe_arguments(parser: ArgumentParser) -> None:
     add("--backbone-weights", type=Path, metavar="FILE", help="In place of a download.")
     switch("--pretrained", "Download the backbone's weights (the default), or start at random.")
     switch("--masks", "For the fast architecture. Default: where most labels have outlines.")
+    switch("--scene", "Learn a scene map too. Default: where there are masks and scene maps.")
     add("--size", type=int, metavar="PX", help=f"Longer side. Default: {TrainingOptions.size}.")
 
     add = parser.add_argument_group("the schedule (defaults depend on --arch)").add_argument
@@ -58,7 +59,8 @@ def _add_recipe_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("the model's card").add_argument
     add("--shape", choices=SHAPES, help="The fruit's shape, for 3D. Default: sphere.")
     add("--diameter-range", type=float, nargs=2, metavar="M", help="Its widths, in metres.")
-    add("--reference-image", type=Path, metavar="FILE", help="Stored, to check runtimes with.")
+    add("--pick", nargs="+", metavar="CLASS", help="The classes that an arm may pick.")
+    add("--reference-image", type=Path, metavar="FILE", help="Stored, in place of a drawn one.")
     add("--credit", help="Who made the data.")
     add("--licence", help="The data's licence.")
 
@@ -78,8 +80,7 @@ def run(args: Namespace) -> None:
     rates = list(dict.fromkeys(chosen.pop("learning_rate", [])))
     if len(rates) == 1:
         chosen["learning_rate"] = rates[0]
-    if "diameter_range" in chosen:
-        chosen["diameter_range"] = tuple(chosen["diameter_range"])
+    chosen |= {name: tuple(chosen[name]) for name in ("diameter_range", "pick") if name in chosen}
     options = TrainingOptions(method=_fields(Method, chosen), **_fields(TrainingOptions, chosen))
 
     from picking_perception.training.sweep import sweep
@@ -131,11 +132,17 @@ def _describe(card: ModelCard, folder: Path) -> None:
         f"validation: AP50 {scores['ap50']:.3f}{masks}; at the threshold of {card.threshold:g}, "
         f"precision {scores['precision']:.3f} and recall {scores['recall']:.3f}"
     )
-    low, high = card.crop.diameter_range
-    print(f"for 3D, each fruit is taken as a {card.crop.shape} {low:g} to {high:g} m wide")
+    crop = card.crop
+    if crop.size_is_stated:
+        low, high = crop.diameter_range
+        print(f"for 3D, each fruit is taken as a {crop.shape} {low:g} to {high:g} m wide")
+    else:
+        print("no fruit is offered to an arm until you state its size, with --diameter-range")
     picked = [
-        c.name for c in card.crop.classes if c.ripe and not (c.occluded or c.defective or c.group)
+        c.name
+        for c in crop.classes
+        if c.pick and c.ripe and not (c.occluded or c.defective or c.group)
     ]
-    print(f"going by their names, these classes may be picked: {', '.join(picked) or 'none'}")
+    print(f"these classes may be picked: {', '.join(picked) or 'none; name them with --pick'}")
     print(f"check both in {folder / CARD_FILE}")
     print(f"use it with --model {shlex.quote(str(folder))}")

@@ -25,6 +25,8 @@ class Camera:
     cy: float
     distortion_model: str = "plumb_bob"
     distortion: tuple[float, ...] = ()
+    is_cropped: bool = False
+    """The image is a stated part of the sensor's, so its middle may be far from the lens's axis."""
 
     def __post_init__(self) -> None:
         numbers = (self.fx, self.fy, self.cx, self.cy, *self.distortion)

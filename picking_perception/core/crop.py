@@ -18,6 +18,8 @@ class FruitClass:
     defective: bool = False
     group: bool = False
     """The box holds several fruit, so it is never offered as one."""
+    pick: bool = True
+    """It is known to be for picking, and not merely guessed to be."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,11 @@ class Crop:
     shape: Literal["sphere", "pear", "cluster"] = "sphere"
     diameter_range: tuple[float, float] = (0.045, 0.105)
     """Smallest and largest width, in metres."""
+    size_is_stated: bool = True
+    """If not, that range is only an apple's, and no fruit is offered."""
+
+    def is_for_picking(self, fruit_class: FruitClass) -> bool:
+        return fruit_class.pick and self.size_is_stated
 
     @property
     def labels(self) -> tuple[str, ...]:

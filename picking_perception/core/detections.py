@@ -7,6 +7,7 @@ import numpy as np
 
 from picking_perception.core.arrays import Array, Bools, Floats, Ints
 from picking_perception.core.errors import InputError
+from picking_perception.core.scene import SceneMap
 
 SAME_FRUIT_IOU = 0.5
 _ROWS_AT_ONCE = 128
@@ -25,6 +26,10 @@ class Detections:
     """(n, m, m): each mask is a small grid stretched over its own box."""
     box_looseness: float = 1.0
     """How many times wider these boxes run than the visible fruit. Given boxes are tight: 1."""
+    scene: SceneMap | None = None
+    """Of the whole image. With none, nothing is known to be a leaf."""
+    given: bool = False
+    """The user gave these boxes, so they are the crop whatever their scores and the picture say."""
 
     def __post_init__(self) -> None:
         count = len(self.scores)

@@ -22,9 +22,9 @@ class Depth:
     metres_per_unit: float
 
     @property
-    def as_sensed(self) -> Array:
-        """The values on the sensor's own grid, which cost nothing to look at."""
-        return self.values
+    def as_sensed(self) -> "Depth":
+        """On the sensor's own grid, where the values cost nothing to look at."""
+        return self
 
     def at(self, indices: Ints) -> Array:
         """The values at the pixels `row * width + column`.
@@ -52,8 +52,12 @@ class Frame:
     """Its place among the source's colour images, from 0. Images that were lost count too."""
     epoch: int = 0
     """How often time had jumped before it. Nothing learnt in one epoch holds in the next."""
-    warnings: tuple[str, ...] = ()
-    """What looks wrong with the images (black, frozen, no depth), each with its cure."""
+    depth_lag_ns: int = 0
+    """How much later than the colour the depth was taken."""
+    lag_is_corrected: bool = False
+    """The depth has been moved by as much as the camera moved in that time."""
+    fault: str | None = None
+    """Why its source knows that it must not be believed, with the cure."""
 
 
 @dataclass(frozen=True)

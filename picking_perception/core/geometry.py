@@ -39,6 +39,20 @@ def traces(matrices: Floats) -> Floats:
     return sums
 
 
+def error_bounds(covariances: Floats) -> Floats:
+    """The distance that an error stays within 99 times in 100, to about 5%."""
+    norms = np.sqrt(np.einsum("...ij,...ij->...", covariances, covariances))
+    return np.asarray(np.sqrt(traces(covariances) + 5 * norms))
+
+
+def distances_to_segments(points: Floats, ends: Floats) -> Floats:
+    """From each of `points` (n, 3) to each of the line segments `ends` (m, 2, 3), as (n, m)."""
+    along = ends[:, 1] - ends[:, 0]
+    offsets = points[:, None] - ends[:, 0]
+    share = np.clip(dot(offsets, along) / dot(along, along), 0, 1)
+    return lengths(offsets - share[..., None] * along)
+
+
 def squared_distances(first: Floats, second: Floats) -> Floats:
     """Between every point of `first` (rows) and every point of `second`."""
     return np.abs(dot(first, first)[:, None] + dot(second, second) - 2 * first @ second.T)

@@ -1,27 +1,12 @@
 """The fruit of one frame, in 3D, each with the reason why it can or cannot be picked."""
 
-from dataclasses import dataclass, fields
-from enum import Enum
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from picking_perception.core.arrays import Array, Floats, Ints
 from picking_perception.core.detections import Detections
-
-
-class Status(str, Enum):
-    PICKABLE = "pickable"
-    UNRIPE = "unripe"
-    DEFECTIVE = "defective"
-    OCCLUDED = "occluded"
-    BLOCKED = "blocked"
-    OUT_OF_REACH = "out_of_reach"
-    UNCERTAIN = "uncertain"
-    NO_DEPTH = "no_depth"
-    UNCONFIRMED = "unconfirmed"
-    CLAIMED = "claimed"
-    PICKED = "picked"
-    FAILED = "failed"
+from picking_perception.core.reasons import Reason, Status, status_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,11 +16,16 @@ class Targets:
     stamp_ns: int | None
     frame_id: str
     """The coordinate frame of all points and directions."""
+    fault: str | None = None
+    """Why the frame is not trusted, with the cure. Then no fruit is pickable."""
+    in_3d: bool = True
+    """False for a frame that has no depth image."""
     detections: Detections
     labels: tuple[str, ...]
     """Each fruit's class name."""
     ids: Ints
-    statuses: tuple[Status, ...]
+    reasons: tuple[Reason | None, ...]
+    """None for a fruit that is pickable."""
     centers: Floats
     surfaces: Floats
     """Where the approach meets the skin."""
@@ -53,6 +43,18 @@ class Targets:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def statuses(self) -> tuple[Status, ...]:
+        return tuple(map(status_of, self.reasons))
+
+    def withheld(self, fault: str | None) -> "Targets":
+        """With a fault, the same fruit with none on offer."""
+        if not fault:
+            return self
+        return replace(
+            self, fault=fault, reasons=tuple(r or Reason.UNTRUSTED for r in self.reasons)
+        )
 
     def __getitem__(self, rows: Array | slice) -> "Targets":
         chosen = np.arange(len(self))[rows]

@@ -14,7 +14,8 @@ from picking_perception.core.files import whole_file
 from picking_perception.detection.resize import Size
 
 CARD_FILE = "model.yaml"
-FORMAT = 1
+FORMAT, READABLE_FORMATS = 2, (1, 2)
+"""Format 1 has no `pick`, so each of its classes is for picking unless something else says no."""
 SHAPES: tuple[str, ...] = get_args(get_type_hints(Crop)["shape"])
 SIZE_STEP, LARGEST_SIDE = 32, 4096
 
@@ -43,7 +44,7 @@ def write_card(card: ModelCard, folder: Path) -> None:
         "name": card.name,
         "classes": [dataclasses.asdict(fruit_class) for fruit_class in card.crop.classes],
         "shape": card.crop.shape,
-        "diameter_range": card.crop.diameter_range,
+        "diameter_range": card.crop.diameter_range if card.crop.size_is_stated else None,
         "box_looseness": card.box_looseness,
         "threshold": card.threshold,
         "input_sizes": card.input_sizes,
@@ -73,13 +74,17 @@ def read_card(folder: Path) -> ModelCard:
 def _card(content: Any) -> ModelCard:
     if not isinstance(content, dict):
         raise ValueError("expected lines of the form 'name: value'")
-    if content["format"] != FORMAT:
-        raise ValueError(f"its format is {content['format']!r}, and this release reads {FORMAT}")
+    if content["format"] not in READABLE_FORMATS:
+        raise ValueError(
+            f"its format is {content['format']!r}, and this release reads up to {FORMAT}"
+        )
     known = {f.name for kind in (ModelCard, Crop) for f in dataclasses.fields(kind)}
-    _refuse_unknown(content, known - {"crop"} | {"format"})
+    _refuse_unknown(content, known - {"crop", "size_is_stated"} | {"format"})
     if content["shape"] not in SHAPES:
         raise ValueError(f"shape must be one of {', '.join(SHAPES)}, not {content['shape']!r}")
-    diameters = [_number("diameter_range (m)", d, 0.001, 1) for d in content["diameter_range"]]
+    is_stated = content["diameter_range"] is not None
+    given = content["diameter_range"] if is_stated else Crop.diameter_range
+    diameters = [_number("diameter_range (m)", d, 0.001, 1) for d in given]
     if len(diameters) != 2 or diameters[0] >= diameters[1]:
         raise ValueError(f"diameter_range must be [smallest, largest], not {diameters}")
     classes = tuple(map(_fruit_class, content["classes"]))
@@ -88,7 +93,7 @@ def _card(content: Any) -> ModelCard:
         raise ValueError("classes and input_sizes must each have an entry")
     return ModelCard(
         name=str(content["name"]),
-        crop=Crop(classes, content["shape"], (diameters[0], diameters[1])),
+        crop=Crop(classes, content["shape"], (diameters[0], diameters[1]), is_stated),
         threshold=_number("threshold", content["threshold"], 0.001, 1),
         input_sizes=sizes,
         small_input_sizes=tuple(map(_size, content.get("small_input_sizes") or ())),

@@ -9,11 +9,15 @@ from picking_perception.core.arrays import Array, Floats, Ints
 from picking_perception.core.detections import SAME_FRUIT_IOU, Detections, box_iou
 from picking_perception.detection.masks import mixed_masks, moved_masks
 from picking_perception.detection.resize import Resize
+from picking_perception.detection.scene import scene_map
 
 OUTPUTS = ("boxes", "scores", "classes")
 MASKS, PROTOTYPES = "masks", "prototypes"
 """Optional outputs. A mask is a grid of logits over its box or, with prototypes, their mix."""
+SCENE = "scene"
+"""An optional output: (1, materials, rows, columns), a logit for each Material of each cell."""
 PROTOTYPE_STRIDE = 4
+"""Of the prototypes, and of the scene map."""
 MOST_DETECTIONS = 1000
 _VOTING_IOU = 0.7
 
@@ -42,7 +46,9 @@ def decode_candidates(outputs: Mapping[str, Array], resize: Resize, min_score: f
             masks = mixed_masks(outputs[PROTOTYPES][0], rows, seen, resize.network)
         else:
             masks = moved_masks(rows, boxes[kept], seen)
-    return Detections(voted, scores[kept].astype(float), classes[kept].astype(np.int64), masks)
+    scene = scene_map(outputs[SCENE][0], resize) if SCENE in outputs else None
+    classes = classes[kept].astype(np.int64)
+    return Detections(voted, scores[kept].astype(float), classes, masks, scene=scene)
 
 
 def decode_defects_apart(

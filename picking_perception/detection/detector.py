@@ -10,8 +10,10 @@ import numpy as np
 from picking_perception.core.arrays import Bools, Image
 from picking_perception.core.detections import Detections
 from picking_perception.core.errors import InferenceError, ModelError, SettingsError, nearest_name
+from picking_perception.core.scene import SceneMap
 from picking_perception.detection.grading import graded, one_class_each
-from picking_perception.detection.model import Model, load_model, model_path
+from picking_perception.detection.loading import model_for
+from picking_perception.detection.model import Model, model_path
 from picking_perception.detection.network import Network
 from picking_perception.detection.reference import IMAGE_FILE, Reference, read_reference
 from picking_perception.detection.resize import Size
@@ -21,7 +23,11 @@ from picking_perception.detection.settings import DetectionSettings
 from picking_perception.detection.tiling import Tile, plan_tiles
 from picking_perception.sources.images import read_image
 
+SCENE_MODEL = "apple"
+"""Draws the scene map for models that have none of their own."""
 _MOST_THREADS = 4
+_NO_BOXES = 2.0
+"""A score that none reaches."""
 _DEFECT_ODDS = 0.5
 """Every class has some score on a sound fruit, so a defect needs this share of the best."""
 
@@ -35,11 +41,15 @@ class Detector:
         on_progress: Callable[[str], None] | None = None,
         *,
         first_frame: Size | None = None,
+        with_scene: bool = False,
     ) -> None:
-        """Knowing the size of the `first_frame` saves loading a network that it would not use."""
-        self.model = load_model(settings.model)
-        if settings.largest_input:
-            self.model = self.model.within(settings.largest_input)
+        """Knowing the size of the `first_frame` saves loading a network that it would not use.
+
+        `with_scene`, all results have a scene map, even if that takes a second network.
+        """
+        self.model = model_for(settings)
+        self._with_scene = with_scene
+        self._mapper: Detector | None = None
         self.min_score = settings.min_score or self.model.threshold
         self._wanted = _wanted_classes(self.model, settings.classes)
         self._has_defects, self._tile_size = self.model.crop.defective.any(), settings.tile_size
@@ -58,20 +68,28 @@ class Detector:
             self.warnings += (
                 f"a GPU is present but unused: {self.runtime_name} is {self.runtime_reason}",
             )
+        if with_scene and not self.model.maps_scene:
+            self._mapper = scene_mapper(settings, on_progress, first_frame=first_frame)
 
     def detect(self, image: Image) -> Detections:
         frame, crop = (image.shape[1], image.shape[0]), self.model.crop
         if tiles := plan_tiles(frame, self.model, self._tile_size):
             results = [self._in_tile(image, tile) for tile in tiles]
-            found = joined(tiles, results, crop)
+            found = replace(joined(tiles, results, crop), scene=None)
         else:
             found = self._in_one_pass(image, self.model.input_size_for(frame))
+        if self._with_scene and found.scene is None:
+            found = replace(found, scene=(self._mapper or self).scene_of(image))
         if self._has_defects:
             if self.model.folder:  # A model from elsewhere keeps the boxes that its own tool gives.
                 found = one_class_each(found, crop, least_odds=_DEFECT_ODDS)
             if self.min_score > self.model.threshold or not self._wanted.all():
                 found = graded(found, crop)  # Or a spot is left out, and its fruit looks sound.
         return found[self._wanted[found.classes] & (found.scores >= self.min_score)]
+
+    def scene_of(self, image: Image) -> SceneMap | None:
+        size = self.model.input_size_for((image.shape[1], image.shape[0]))
+        return self._network(size).infer(image, _NO_BOXES)[0].scene
 
     def network_at(self, size: Size) -> Network:
         """A new network in the chosen runtime, checked against the reference result."""
@@ -86,17 +104,22 @@ class Detector:
     def close(self) -> None:
         while self._networks:
             self._networks.popitem()[1].close()
+        if self._mapper:
+            self._mapper.close()
 
     def _last_input_for(self, frame: Size) -> Size:
         tiles = plan_tiles(frame, self.model, self._tile_size)
         return tiles[-1].input_size if tiles else self.model.input_size_for(frame)
 
-    def _in_one_pass(self, image: Image, size: Size) -> Detections:
+    def _network(self, size: Size) -> Network:
         if size not in self._networks:
             self._networks[size] = self.network_at(size)
+        return self._networks[size]
+
+    def _in_one_pass(self, image: Image, size: Size) -> Detections:
         # Asking for surer fruit must not hide their defects.
         least = min(self.min_score, self.model.threshold) if self._has_defects else self.min_score
-        found, resize = self._networks[size].infer(image, least)
+        found, resize = self._network(size).infer(image, least)
         boxes = resize.to_frame(found.boxes)
         kept = np.flatnonzero((boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= 1)
         return replace(found, boxes=boxes, box_looseness=self.model.box_looseness)[kept]
@@ -167,6 +190,17 @@ class Detector:
             else:
                 return reference if len(reference.best) else None
         raise InferenceError(f"an .onnx file is checked against the CPU, but: {'; '.join(causes)}")
+
+
+def scene_mapper(
+    settings: DetectionSettings,
+    on_progress: Callable[[str], None] | None = None,
+    *,
+    first_frame: Size | None = None,
+) -> Detector:
+    """A detector for `scene_of` alone. Of the settings, it takes those that fit any model."""
+    own = DetectionSettings(model=SCENE_MODEL, runtime=settings.runtime, threads=settings.threads)
+    return Detector(own, on_progress, first_frame=first_frame)
 
 
 def _told(failures: dict[str, list[str]]) -> list[str]:

@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto, helper, numpy_helper
 
 from picking_perception.core.errors import ModelError
-from picking_perception.detection.decode import PROTOTYPE_STRIDE, PROTOTYPES
+from picking_perception.detection.decode import PROTOTYPE_STRIDE, PROTOTYPES, SCENE
 from picking_perception.detection.resize import Size
 
 INPUT = "image"
@@ -50,7 +50,7 @@ def for_images(model: onnx.ModelProto, size: Size) -> None:
     old.CopyFrom(helper.make_tensor_value_info(name, TensorProto.UINT8, [1, size[1], size[0], 3]))
     del graph.value_info[:]
     for output in graph.output:
-        if output.name == PROTOTYPES:
+        if output.name in (PROTOTYPES, SCENE):
             *_, rows, columns = output.type.tensor_type.shape.dim
             columns.dim_value, rows.dim_value = (side // PROTOTYPE_STRIDE for side in size)
 

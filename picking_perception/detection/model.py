@@ -9,7 +9,7 @@ from picking_perception.core.crop import Crop
 from picking_perception.core.detections import Detections
 from picking_perception.core.errors import ModelError, SettingsError
 from picking_perception.core.resources import resource_folder
-from picking_perception.detection.card import CARD_FILE, ModelCard, read_card
+from picking_perception.detection.card import CARD_FILE, ModelCard
 from picking_perception.detection.decode import decode_candidates
 from picking_perception.detection.resize import Resize, Size, choose_input_size
 
@@ -34,6 +34,7 @@ class Model:
     stored_size: Size | None = None
     """The size at which the ONNX files can run as they are."""
     box_looseness: float = 1.0
+    maps_scene: bool = False
     folder: Path | None = None
     """None for a bare ONNX file, which has no INT8 form and no stored reference result."""
 
@@ -49,6 +50,7 @@ class Model:
             stored_size=card.input_sizes[0],
             decode=decode_candidates,
             box_looseness=card.box_looseness,
+            maps_scene=bool(card.training.get("scene")),
             folder=folder,
         )
 
@@ -91,15 +93,3 @@ def model_path(name_or_path: str | Path) -> Path:
         )
     in_folder = path.name in (CARD_FILE, ONNX_FILE) and (path.parent / CARD_FILE).exists()
     return path.parent if in_folder else path
-
-
-def load_model(name_or_path: str | Path) -> Model:
-    """Reads the model's description. Nothing is run, and nothing is unpickled."""
-    path = model_path(name_or_path)
-    if path.is_dir():
-        return Model.from_card(read_card(path), path)
-    if path.suffix.lower() != ".onnx":
-        raise ModelError(f"{path} is no model folder or .onnx file: export it to ONNX first")
-    from picking_perception.detection.ultralytics import load_export
-
-    return load_export(path)

@@ -10,14 +10,13 @@ import numpy as np
 import onnx
 
 from picking_perception.core.arrays import Array, Floats
-from picking_perception.core.crop import Crop
 from picking_perception.core.detections import Detections
 from picking_perception.core.errors import ModelError
 from picking_perception.detection.card import LARGEST_SIDE, SIZE_STEP
 from picking_perception.detection.decode import MOST_DETECTIONS, suppress_overlaps
 from picking_perception.detection.graph import read_graph, shape_of
 from picking_perception.detection.masks import mixed_masks
-from picking_perception.detection.meanings import guessed_classes
+from picking_perception.detection.meanings import crop_named
 from picking_perception.detection.model import Model
 from picking_perception.detection.resize import Resize
 
@@ -85,7 +84,7 @@ def _model(path: Path, graph: onnx.ModelProto) -> Model:
     return Model(
         name=path.name,
         onnx_file=path,
-        crop=Crop(guessed_classes(names)),
+        crop=crop_named(names),
         threshold=_THRESHOLD,
         input_sizes=tuple(sizes),
         decode=decoder,

@@ -8,8 +8,8 @@ import numpy as np
 
 from picking_perception.core.arrays import Floats, Ints
 from picking_perception.core.detections import box_iou
+from picking_perception.core.geometry import distances_to_segments
 from picking_perception.simulation import Orchard, Truth
-from picking_perception.simulation.orchard import distances_to_segments
 
 UNMATCHED = -1
 TOLERANCE = 0.010

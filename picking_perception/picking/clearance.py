@@ -1,81 +1,141 @@
 """Whether given paths of the gripper touch another fruit, or wood too thin for a sparse look."""
 
 import math
-from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from picking_perception.core.arrays import Bools, Floats, Ints, Pose
-from picking_perception.core.geometry import dot, squared_distances, unit
-from picking_perception.picking.color import color_bins, color_codes, histograms, leaf_table
-from picking_perception.picking.robot import inside
+from picking_perception.core.arrays import Bools, Floats, Ints
+from picking_perception.core.geometry import dot, lengths, squared_distances, unit
+from picking_perception.core.scene import Material
+from picking_perception.picking.color import color_codes
+from picking_perception.picking.rigidity import gives_way, looks_like_skin
 from picking_perception.picking.sampling import Pattern, Sensor
 from picking_perception.picking.settings import PickingSettings
 
 MARGIN = 0.005
 """Kept clear round the gripper, and before its tip, for the errors of depth and centre."""
-# A Fibonacci lattice has no rows for a wire to hide between. On a path its rays are 4 mm apart.
-_STEPS = (np.arange(610) + 0.5) / 610
-_PATTERN = Pattern(2 * np.stack([_STEPS, np.arange(610) * 377 / 610 % 1]) - 1)
+# A Fibonacci lattice has no rows for a wire to hide between. On a path its rays are 3 mm apart.
+_STEPS = (np.arange(987) + 0.5) / 987
+_PATTERN = Pattern(2 * np.stack([_STEPS, np.arange(987) * 610 / 987 % 1]) - 1)
 _PLANE = np.vstack([_PATTERN.offsets, np.ones(len(_STEPS), np.float32)])
+_NEAREST_SEEN = 0.06
+"""Metres from the camera. Of a path that comes nearer, that part is not looked at."""
+_MOST_MAGNIFIED = 2.0
+_SKIN_SLACK, _WELL_ON_FRUIT = 1.1, 0.85
+"""In the fruit's radii."""
+_LEAST_HOLE = 0.012
+"""The share of a path's rays that a thing with no depth must cover. Fewer are stray holes."""
 
 
-def has_skin_color(codes: Ints, skin: Bools) -> Bools:
-    """Between a leaf and the fruit behind it float stray depths that have the fruit's colour."""
-    bins = color_bins(codes)
-    return np.asarray(histograms(bins, skin).take(bins) > 0.06 * skin.sum(axis=1, keepdims=True))
+@dataclass(frozen=True)
+class Wood:
+    """For each path, how many of the rays that cover it end on something rigid."""
+
+    measured: Ints
+    unmeasured: Ints
+    """With no depth, so that it may be in the path: a twig too near or too thin to measure."""
 
 
-def count_wood(
+def find_wood(
     sensor: Sensor,
-    poses: Mapping[str, Pose],
     settings: PickingSettings,
     spheres: Floats,
     errors: Floats,
-    axes: Floats,
-) -> Ints:
-    """For one path to each sphere: how many of the rays that cover it end on wood inside it.
+    directions: Floats,
+    margins: Floats,
+) -> Wood:
+    """Looks along one path to each of `spheres` (n, 4: centre and radius), widened by `margins`.
 
-    `axes` (n, 3, 3) holds each path's direction, then the way that it slants in the image, and the
-    way across that.
+    `errors` says how far the depth of each fruit's own skin may stand out of its sphere.
     """
-    directions = axes[:, 0]
-    radius, length = settings.gripper_radius + MARGIN, settings.gripper_length + MARGIN
-    middles = spheres[:, :3] - directions * (spheres[:, 3:] + length / 2)
-    slants = np.sqrt(np.abs(1 - dot(directions, unit(middles)) ** 2))
-    spans = axes[:, 1:] * (1.1 * radius)
-    spans[:, 0] *= (1 + slants * length / 2 / radius)[:, None]
+    widths = settings.gripper_radius + margins
+    middles, spans, extents = _covering_planes(settings, spheres, directions, widths)
     samples, reach = sensor.read_around(middles, spans, _PATTERN)
     plane = np.concatenate([spans, middles[:, None]], axis=1).astype(np.float32)
-    points = plane.transpose(0, 2, 1) @ _PLANE * reach[:, None]
-    offsets = points - spheres[:, :3, None].astype(np.float32)
-    back = -(directions[:, None].astype(np.float32) @ offsets)[:, 0]
-    squares = np.einsum("nks,nks->ns", offsets, offsets)
-    radii = spheres[:, 3:].astype(np.float32)
-    skin = squares < np.square(1.1 * radii + errors[:, None].astype(np.float32))
-    codes = color_codes(sensor.colors(samples.pixels))
-    wood = (reach > 0) & (squares - np.square(back) < radius**2) & ~skin
-    wood &= (back > radii - MARGIN / 2) & (back < radii + length) & ~leaf_table().take(codes)
-    if len(rows := np.flatnonzero(wood.any(axis=1))):
-        wood[rows] &= ~has_skin_color(codes[rows], skin[rows])
-    if settings.keep_out:
-        wood[wood] = ~inside(settings.keep_out_regions, poses, points.transpose(0, 2, 1)[wood])
-    return np.asarray(wood.sum(axis=1))
+    rays = plane.transpose(0, 2, 1) @ _PLANE
+    centers, radii = spheres[:, :3, None].astype(np.float32), spheres[:, 3:].astype(np.float32)
+
+    def placed(points: Floats) -> tuple[Bools, Floats]:
+        """Whether points (n, 3, s) are in their path, and their squared distance to its fruit."""
+        offsets = points - centers
+        back = -(directions[:, None].astype(np.float32) @ offsets)[:, 0]
+        squares = np.einsum("nks,nks->ns", offsets, offsets)
+        along = (back > radii - MARGIN / 2) & (back < radii + extents[:, None])
+        return along & (squares - np.square(back) < np.square(widths)[:, None]), squares
+
+    points, has_depth = rays * reach[:, None], reach > 0
+    in_path, squares = placed(points)
+    skin = has_depth & (squares < np.square(_SKIN_SLACK * radii + errors[:, None]))
+    # How far from the fruit's centre each ray passes, in radii, squared.
+    misses = lengths(spheres[:, :3])[:, None] ** 2 - (centers.transpose(0, 2, 1) @ rays)[
+        :, 0
+    ] ** 2 / np.einsum("nks,nks->ns", rays, rays)
+    misses /= np.square(radii)
+
+    materials = sensor.scene.at(samples.pixels)
+    wood = has_depth & in_path & ~skin
+    holes = ~(has_depth | samples.outside | samples.robot)
+    holes &= (materials == Material.RIGID) | (materials == Material.PERSON)
+    may_be_in_path = misses < _WELL_ON_FRUIT**2
+    nearest = spheres[:, 2] - directions[:, 2] * (spheres[:, 3] + extents)
+    if (nearest - widths < settings.least_range).any():
+        for share in (0.1, 0.55, 1.0):
+            depths = np.minimum(
+                nearest + share * (settings.least_range - nearest), settings.least_range
+            )
+            may_be_in_path |= placed(rays * (depths[:, None] / rays[:, 2])[:, None])[0]
+    holes &= may_be_in_path
+
+    if len(rows := np.flatnonzero((wood | holes).any(axis=1))):
+        codes = color_codes(sensor.colors(samples.pixels[:, rows]))
+        foreign = ~looks_like_skin(codes, materials[rows], skin[rows])
+        foreign |= misses[rows] > _SKIN_SLACK**2
+        wood[rows] &= foreign
+        holes[rows] &= foreign
+        hit = points.transpose(0, 2, 1)[wood]
+        wood[wood] = ~(sensor.is_robot(hit) | gives_way(sensor, samples.pixels[:, wood], hit))
+        holes[holes] = ~sensor.may_meet_robot(rays.transpose(0, 2, 1)[holes])
+    unmeasured = holes.sum(axis=1)
+    return Wood(wood.sum(axis=1), unmeasured * (unmeasured > _LEAST_HOLE * len(_STEPS)))
+
+
+def _covering_planes(
+    settings: PickingSettings, spheres: Floats, directions: Floats, widths: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Each path's middle, the axes of a patch there that covers it in the image, and its length."""
+    tips = spheres[:, :3] - directions * spheres[:, 3:]
+    room = (tips[:, 2] - _NEAREST_SEEN) / np.maximum(directions[:, 2], 1e-6)
+    extents = np.clip(room, 0, settings.gripper_length + MARGIN)
+    middles = tips - directions * extents[:, None] / 2
+    middles[:, 2] = np.maximum(middles[:, 2], _NEAREST_SEEN)
+    sights = unit(middles)
+    cosines = dot(directions, sights)
+    # The small shift gives a path that lies along the line of sight a way to slant too.
+    across = unit(np.cross(sights, directions + np.array([1e-6, 0, 0])))
+    halves = widths + np.sqrt(np.abs(1 - cosines**2)) * extents / 2
+    nearness = 1 - np.abs(cosines) * extents / 2 / lengths(middles)
+    spans = np.stack([np.cross(across, sights) * halves[:, None], across * widths[:, None]], axis=1)
+    return middles, spans / np.maximum(nearness, 1 / _MOST_MAGNIFIED)[:, None, None], extents
 
 
 def meets_fruit(
-    settings: PickingSettings, spheres: Floats, directions: Floats, others: Floats
+    settings: PickingSettings,
+    spheres: Floats,
+    directions: Floats,
+    others: Floats,
+    margins: Floats,
 ) -> Bools:
     """Which paths (n, k) touch another fruit, of which the camera may see only a part, or none."""
-    radius, length = settings.gripper_radius + MARGIN, settings.gripper_length
+    widths, length = settings.gripper_radius + margins, settings.gripper_length
     apart = np.sqrt(squared_distances(spheres[:, :3], others[:, :3]))
-    near = apart < spheres[:, 3:] + others[:, 3] + math.hypot(radius, length)
+    near = apart < spheres[:, 3:] + others[:, 3] + math.hypot(widths.max(), length)
     rows, columns = np.nonzero(near & (apart > spheres[:, 3:]))  # anything nearer is itself
     offsets = spheres[rows, :3] - others[columns, :3]
     back = (directions[rows] @ offsets[..., None])[..., 0]
     aside = np.sqrt(np.abs(apart[rows, columns, None] ** 2 - back**2))
     past_ends = np.abs(back - spheres[rows, 3:] - length / 2) - length / 2
-    gaps = np.hypot(np.maximum(aside - radius, 0), np.maximum(past_ends, 0))
+    gaps = np.hypot(np.maximum(aside - widths[rows, None], 0), np.maximum(past_ends, 0))
     pairs, paths = np.nonzero(gaps < others[columns, 3:])
     meets = np.zeros(directions.shape[:2], bool)
     meets[rows[pairs], paths] = True

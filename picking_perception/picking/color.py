@@ -1,4 +1,4 @@
-"""What colour says: which pixels are a given fruit, which are leaves, and which are ripe."""
+"""What colour says: which pixels are a given fruit, and which are ripe."""
 
 from functools import cache
 
@@ -39,10 +39,6 @@ def hue_table(first: float, last: float) -> Bools:
     hues, saturations = _hues_and_saturations()
     span = last - first if last >= first else last - first + 360
     return np.asarray(((hues - first) % 360 <= span) & (saturations > 0.15))
-
-
-def leaf_table() -> Bools:
-    return hue_table(65.0, 175.0)
 
 
 @cache

@@ -1,31 +1,17 @@
 """The robot in its own view: which places are its parts, and which it can reach."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from picking_perception.core.arrays import Bools, Floats, Pose
-from picking_perception.core.errors import SettingsError, TransformError
+from picking_perception.core.errors import SettingsError
 from picking_perception.core.geometry import lengths, transformed
-from picking_perception.picking.settings import PickingSettings, Region
+from picking_perception.picking.sampling import inside, pose_of
+from picking_perception.picking.settings import PickingSettings
 from picking_perception.sources.images import read_image
-
-
-def pose_of(name: str, poses: Mapping[str, Pose]) -> Pose:
-    if name not in poses:
-        raise TransformError(f"the frame has no transform from the camera to {name!r}")
-    return poses[name]
-
-
-def inside(regions: Iterable[Region], poses: Mapping[str, Pose], points: Floats) -> Bools:
-    """Which points (..., 3), in the camera's frame, lie in any of the regions."""
-    found = np.zeros(points.shape[:-1], bool)
-    for region in regions:
-        local = transformed(pose_of(region.frame, poses), points)
-        found |= ((local >= region.low) & (local <= region.high)).all(axis=-1)
-    return found
 
 
 def reachable(settings: PickingSettings, poses: Mapping[str, Pose], points: Floats) -> Bools:
@@ -33,9 +19,9 @@ def reachable(settings: PickingSettings, poses: Mapping[str, Pose], points: Floa
     if settings.workspace:
         found = inside(settings.workspace_regions, poses, points)
     if settings.arm_frame:
-        distances = lengths(transformed(pose_of(settings.arm_frame, poses), points))
-        found &= (distances >= settings.min_reach) & (distances <= settings.max_reach)
-    return found
+        points = transformed(pose_of(settings.arm_frame, poses), points)
+    distances = lengths(points)
+    return found & (distances >= settings.min_reach) & (distances <= settings.greatest_reach)
 
 
 class ImageMask:

@@ -1,14 +1,19 @@
 """Reads a frame at chosen pixels, for all fruit at once. No whole image is ever converted."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
 import cv2
 import numpy as np
 
-from picking_perception.core.arrays import Array, Bools, Floats, Image
+from picking_perception.core.arrays import Array, Bools, Floats, Image, Pose
 from picking_perception.core.camera import Camera
+from picking_perception.core.errors import TransformError
 from picking_perception.core.frame import Depth
+from picking_perception.core.geometry import transformed
+from picking_perception.core.scene import SceneMap
+from picking_perception.picking.settings import Region
 
 _NEAREST, _FARTHEST = 1e-4, 1e5
 """Wide enough that depth in the wrong unit still gives fruit, whose size then tells of it."""
@@ -47,12 +52,31 @@ class Samples:
     """Under the image mask."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Sensor:
+    """One frame, and where the robot is in it."""
+
     color: Image
     depth: Depth
     camera: Camera
+    scene: SceneMap
+    poses: Mapping[str, Pose]
+    keep_out: tuple[Region, ...] = ()
     robot_mask: Bools | None = None
+
+    def is_robot(self, points: Floats) -> Bools:
+        return inside(self.keep_out, self.poses, points)
+
+    def may_meet_robot(self, rays: Floats) -> Bools:
+        """Which rays (k, 3) pass through a box of `keep_out`."""
+        meets = np.zeros(len(rays), bool)
+        for region in self.keep_out:
+            pose = pose_of(region.frame, self.poses)
+            sides = np.array([region.low, region.high])[:, None] - pose[:3, 3]
+            crossings = sides / (rays @ pose[:3, :3].T + 1e-12)
+            enters, leaves = crossings.min(axis=0).max(axis=1), crossings.max(axis=0).min(axis=1)
+            meets |= leaves > np.maximum(enters, 0)
+        return meets
 
     def read(self, pixels: Floats) -> Samples:
         height, width = self.color.shape[:2]
@@ -103,6 +127,21 @@ class Sensor:
         """(n, s, 3) for float32 pixels (2, n, s). Outside the image is black."""
         x, y = pixels - 0.5
         return cv2.remap(self.color, x, y, cv2.INTER_NEAREST)
+
+
+def pose_of(name: str, poses: Mapping[str, Pose]) -> Pose:
+    if name not in poses:
+        raise TransformError(f"the frame has no transform from the camera to {name!r}")
+    return poses[name]
+
+
+def inside(regions: tuple[Region, ...], poses: Mapping[str, Pose], points: Floats) -> Bools:
+    """Which points (..., 3), in the camera's frame, lie in any of the regions."""
+    found = np.zeros(points.shape[:-1], bool)
+    for region in regions:
+        local = transformed(pose_of(region.frame, poses), points)
+        found |= ((local >= region.low) & (local <= region.high)).all(axis=-1)
+    return found
 
 
 @lru_cache(maxsize=8)

@@ -3,8 +3,11 @@
 import math
 from dataclasses import dataclass
 
+from picking_perception.core.crop import Crop
 from picking_perception.core.declaration import SettingsGroup, setting
 from picking_perception.core.errors import SettingsError
+
+_USUAL_REACH = 1.0
 
 
 @dataclass(frozen=True)
@@ -40,9 +43,17 @@ class PickingSettings(SettingsGroup):
     target_frame: str = setting(
         "", "A frame fixed in the world, for tracks and outputs. Empty: the camera's optical frame."
     )
-    arm_frame: str = setting("", "The frame in which reach is judged. Empty: reach is not judged.")
+    arm_frame: str = setting(
+        "", "The frame from whose origin reach is measured. Empty: the camera's."
+    )
     camera_is_fixed: bool = setting(
         False, "The camera never moves, so claims need no target_frame."
+    )
+    image_is_cropped: bool = setting(
+        False, "The image is an off-centre part of the sensor's, and camera_info has no roi for it."
+    )
+    least_range: float = _live(
+        0.3, "The camera may give no depth for what is nearer than this.", "m", 0.01, 2
     )
     tracking: bool = setting(True, "Follow fruit across frames. Off, each frame is judged alone.")
     confirm_frames: int = setting(
@@ -58,8 +69,17 @@ class PickingSettings(SettingsGroup):
     tolerance: float = _live(0.01, "How far from the centre the gripper may arrive.", "m", 0.001, 1)
     cut_tolerance: float = _live(0.04, "The same, for crops that hang in clusters.", "m", 0.001, 1)
     min_visible: float = _live(0.5, "A fruit with a smaller share in view is occluded.", "", 0, 1)
+    sure_score: float = _live(
+        0.4, "The mean score, over recent frames, that a fruit needs to be offered.", "", 0, 0.9
+    )
     min_reach: float = _live(0.0, "Least distance from arm_frame's origin.", "m", 0, 100)
-    max_reach: float = _live(1.0, "Greatest distance from arm_frame's origin.", "m", 0, 100)
+    max_reach: float = _live(
+        0.0,
+        "Greatest distance from it. 0: 1 m with an arm_frame, and no limit without.",
+        "m",
+        0,
+        100,
+    )
     workspace: str = setting(
         "", "'FRAME XMIN YMIN ZMIN XMAX YMAX ZMAX': fruit outside this box are out of reach."
     )
@@ -76,6 +96,9 @@ class PickingSettings(SettingsGroup):
     gripper_length: float = _live(0.15, "Length of that path, from the skin.", "m", 0.01, 1)
     approach_cone: float = _live(
         0.6, "Greatest angle between an approach and the line of sight.", "rad", 0, math.pi / 3
+    )
+    person_distance: float = _live(
+        0.3, "No fruit is offered or claimed with a person this near to it or its path.", "m", 0, 10
     )
     keep_out: tuple[str, ...] = setting(
         (),
@@ -97,13 +120,24 @@ class PickingSettings(SettingsGroup):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.min_reach >= self.max_reach:
+        if self.min_reach >= self.greatest_reach:
             raise SettingsError(
-                f"min_reach ({self.min_reach:g}) must be below max_reach ({self.max_reach:g})"
+                f"min_reach ({self.min_reach:g}) must be below max_reach ({self.greatest_reach:g})"
             )
         if len(self.ripe_hue) not in (0, 2):
             raise SettingsError(f"ripe_hue takes two hues, from and to, not {list(self.ripe_hue)}")
         _ = self.needed_frames  # reads every box, so that a bad one is refused now
+
+    def tolerance_for(self, crop: Crop) -> float:
+        return self.cut_tolerance if crop.shape == "cluster" else self.tolerance
+
+    @property
+    def greatest_reach(self) -> float:
+        return self.max_reach or (_USUAL_REACH if self.arm_frame else math.inf)
+
+    @property
+    def still_frame(self) -> str:
+        return self.target_frame
 
     @property
     def keep_out_regions(self) -> tuple[Region, ...]:

@@ -2,13 +2,15 @@
 
 import os
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from picking_perception.core.arrays import Image
 from picking_perception.core.detections import Detections
 from picking_perception.core.errors import InputError
 from picking_perception.core.frame import Frame, LostFrame
+from picking_perception.core.scene import SceneMap
 from picking_perception.settings import Settings
 
 _PLENTY_OF_CORES = 5
@@ -28,28 +30,30 @@ def leaving_a_core(settings: Settings) -> Settings:
     return settings.updated({"threads": max(cores - 1, 1)})
 
 
-def with_detected_boxes(
-    frames: Iterable[Frame | LostFrame], detect: Callable[[Image], Detections]
+def with_boxes(
+    frames: Iterable[Frame | LostFrame], detect: Callable[[Frame], Detections]
 ) -> Generator[Boxed | LostFrame, None, None]:
     for frame in frames:
         yield frame if isinstance(frame, LostFrame) else _detected(frame, detect)
 
 
-def with_given_boxes(
-    frames: Iterable[Frame | LostFrame], given: Mapping[int, Detections]
-) -> Iterator[Boxed | LostFrame]:
-    none = Detections.empty()
-    for frame in frames:
-        yield (
-            frame
-            if isinstance(frame, LostFrame)
-            else Boxed(frame, given.get(frame.index, none), {})
-        )
+def given_boxes(
+    given: Mapping[int, Detections], scene_of: Callable[[Image], SceneMap | None]
+) -> Callable[[Frame], Detections]:
+    """The scene map is drawn all the same, wherever there is a path to check."""
+
+    def boxes_of(frame: Frame) -> Detections:
+        if frame.index not in given:
+            return Detections.empty()
+        scene = None if frame.depth is None else scene_of(frame.color)
+        return replace(given[frame.index], scene=scene, given=True)
+
+    return boxes_of
 
 
-def _detected(frame: Frame, detect: Callable[[Image], Detections]) -> Boxed | LostFrame:
+def _detected(frame: Frame, detect: Callable[[Frame], Detections]) -> Boxed | LostFrame:
     start = time.perf_counter()
     try:
-        return Boxed(frame, detect(frame.color), {"detect": time.perf_counter() - start})
+        return Boxed(frame, detect(frame), {"detect": time.perf_counter() - start})
     except InputError as error:
         return LostFrame(frame.index, frame.stamp_ns, str(error))

@@ -16,7 +16,8 @@ from rosbags.typesys.store import Typestore
 
 from picking_perception.core.files import whole_file
 from picking_perception.core.frame import Frame
-from picking_perception.core.targets import Status, Targets
+from picking_perception.core.reasons import Status
+from picking_perception.core.targets import Targets
 from picking_perception.reporting.annotate import annotate_targets
 from picking_perception.reporting.messages import Messages
 from picking_perception.settings import NODE_NAME

@@ -77,11 +77,13 @@ class Outputs:
 
             self._report = Report(title, facts)
 
-    def add(self, frame: Frame, targets: Targets, timings: Mapping[str, float]) -> None:
+    def add(
+        self, frame: Frame, targets: Targets, warnings: Sequence[str], timings: Mapping[str, float]
+    ) -> None:
         if self._lines:
             record = frame_record(frame.index, targets)
-            if frame.warnings:
-                record["warnings"] = frame.warnings
+            if warnings:
+                record["warnings"] = warnings
             self._lines.write(orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE))
         if self._bag:
             self._bag.add(frame, targets)

@@ -7,16 +7,18 @@ from pathlib import Path
 
 import numpy as np
 
+from picking_perception.core.detections import Detections
 from picking_perception.core.errors import InputError
 from picking_perception.core.frame import LostFrame
 from picking_perception.core.targets import Census
-from picking_perception.detection.model import load_model
+from picking_perception.detection.detector import Detector, scene_mapper
+from picking_perception.detection.loading import model_for
 from picking_perception.pipeline import Pipeline
 from picking_perception.replay.boxes import (
     Boxed,
+    given_boxes,
     leaving_a_core,
-    with_detected_boxes,
-    with_given_boxes,
+    with_boxes,
 )
 from picking_perception.replay.given import read_detections
 from picking_perception.replay.outputs import Destinations, Outputs
@@ -36,22 +38,21 @@ def replay(
     with ExitStack() as stack:
         # The recording is opened on its thread while the model loads on this one.
         frames = stack.enter_context(read_ahead(recorded_frames(recording, settings, faults.add)))
+        given: dict[int, Detections] = {}
+        own = leaving_a_core(settings)
         if detections:
-            model = load_model(settings.model)
-            given, runtime = (
-                read_detections(detections, model.crop.labels),
-                f"none: {detections.name}",
-            )
-            boxed = with_given_boxes(frames, given)
+            model = model_for(settings)
+            given = read_detections(detections, model.crop.labels)
+            detector = stack.enter_context(Detector(own) if model.maps_scene else scene_mapper(own))
+            runtime, find = f"none: {detections.name}", given_boxes(given, detector.scene_of)
         else:
-            from picking_perception.detection.detector import Detector
-
-            detector = stack.enter_context(Detector(leaving_a_core(settings)))
-            model, given, runtime = detector.model, {}, detector.runtime_name
-            for warning in detector.warnings:
-                faults.add(warning)
-            # The next frames are detected on a third thread, while this one picks and writes.
-            boxed = stack.enter_context(read_ahead(with_detected_boxes(frames, detector.detect)))
+            detector = stack.enter_context(Detector(own, with_scene=bool(settings.depth_topic)))
+            model, runtime = detector.model, detector.runtime_name
+            find = lambda frame: detector.detect(frame.color)  # noqa: E731
+        for warning in detector.warnings:
+            faults.add(warning)
+        # The next frames are detected on a third thread, while this one picks and writes.
+        boxed = stack.enter_context(read_ahead(with_boxes(frames, find)))
         facts = {"model": model.name, "runtime": runtime}
         outputs = Outputs(destinations, stack, recording.resolve().name, facts)
         summary, census = _process(boxed, Pipeline(settings, model.crop, None), outputs, faults)
@@ -84,10 +85,11 @@ def _process(
         except InputError as error:
             faults.add(str(error), frame.index, lost=True)
             continue
-        for warning in (*frame.warnings, *pipeline.warnings):
+        warnings = [*filter(None, [targets.fault]), *pipeline.warnings]
+        for warning in warnings:
             faults.add(warning, frame.index)
         faults.tell()
-        outputs.add(frame, targets, item.timings | pipeline.timings)
+        outputs.add(frame, targets, warnings, item.timings | pipeline.timings)
         processed, frame_id = processed + 1, targets.frame_id
     census = _joined(earlier, pipeline.census())
     return summary_record(processed, census, frame_id), census

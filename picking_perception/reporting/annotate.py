@@ -9,7 +9,8 @@ from picking_perception.core.arrays import Floats, Image, Ints
 from picking_perception.core.crop import Crop
 from picking_perception.core.detections import Detections
 from picking_perception.core.frame import Frame
-from picking_perception.core.targets import Status, Targets
+from picking_perception.core.reasons import Status
+from picking_perception.core.targets import Targets
 from picking_perception.detection.grading import Condition, conditions
 
 Color = tuple[int, int, int]
@@ -95,7 +96,9 @@ def annotate_targets(frame: Frame, targets: Targets) -> Image:
         facts = [f"#{targets.ids[row]}"] if targets.ids[row] >= 0 else []
         if np.isfinite(targets.diameters[row]):
             facts.append(f"{1000 * targets.diameters[row]:.0f} mm")
-        lines = [": ".join(facts), status.value] if facts else [status.value]
+        why = (targets.reasons[row] or status).value
+        verdict = status.value if why == status.value else f"{status.value}: {why}"
+        lines = [": ".join(facts), verdict] if facts else [verdict]
         canvas.caption(targets.detections.boxes[row], lines, colors[row])
     return canvas.image
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from picking_perception.core.arrays import Array
-from picking_perception.core.targets import Status, Targets
+from picking_perception.core.reasons import Status, status_of
+from picking_perception.core.targets import Targets
 from picking_perception.sources.decoding import Message
 
 
@@ -28,8 +29,8 @@ class Messages:
         turn = self._new.Quaternion(x=x, y=y, z=z, w=w)
         return self._new.Pose(position=self.point(targets.centers[row]), orientation=turn)
 
-    def pose_array(self, targets: Targets, status: Status | None) -> Message:
-        """The fruit that have the status, best first. With None, no fruit."""
+    def pose_array(self, targets: Targets, status: Status) -> Message:
+        """The fruit that have the status, best first."""
         poses = [
             self.pose(targets, row) for row, has in enumerate(targets.statuses) if has is status
         ]
@@ -45,9 +46,8 @@ class Messages:
             covariance = np.zeros((6, 6))
             covariance[:3, :3] = targets.covariances[row]
             estimate = new.PoseWithCovariance(pose=center, covariance=covariance.ravel())
-            status = new.ObjectHypothesis(
-                class_id=f"status:{targets.statuses[row].value}", score=1.0
-            )
+            reason = targets.reasons[row]
+            status = new.ObjectHypothesis(class_id=f"status:{status_of(reason).value}", score=1.0)
             results = [
                 new.ObjectHypothesisWithPose(hypothesis=hypothesis, pose=estimate)
                 for hypothesis in (self._class_of(targets, row), status)

@@ -11,6 +11,7 @@ from picking_perception.core.arrays import Image
 from picking_perception.core.detections import Detections
 from picking_perception.core.errors import InputError
 from picking_perception.core.files import whole_file
+from picking_perception.core.scene import SceneMap
 from picking_perception.datasets.masks import detected_run_lengths
 from picking_perception.reporting.tables import csv_rows
 from picking_perception.reporting.text import padded, text_width
@@ -90,6 +91,26 @@ class CocoResults:
                 )
             self._file.write(f"{self._separator}\n{json.dumps(entry)}")
             self._separator = ","
+
+
+class ScenePictures:
+    """A PNG of each photo's stem. A video gets a folder of its stem, with a PNG for each frame."""
+
+    def __init__(self, folder: Path, media: Sequence[Medium]) -> None:
+        self._folder = folder
+        named: dict[Path, str] = {}
+        for medium in media:
+            if (other := named.setdefault(self.path_for(medium), medium.name)) != medium.name:
+                raise InputError(f"{other} and {medium.name} would share a scene map: rename one")
+
+    def path_for(self, medium: Medium) -> Path:
+        return (self._folder / medium.name).with_suffix("" if medium.is_video else ".png")
+
+    def add(self, picture: Picture, scene: SceneMap) -> None:
+        path = self.path_for(picture.medium)
+        if picture.frame is not None:
+            path /= f"{picture.frame:06d}.png"
+        write_image(path, scene.picture(picture.image.shape[1], picture.image.shape[0]))
 
 
 class AnnotatedCopies:

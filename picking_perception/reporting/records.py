@@ -6,19 +6,39 @@ from typing import Any
 import numpy as np
 
 from picking_perception.core.arrays import Array
+from picking_perception.core.reasons import status_of
 from picking_perception.core.targets import Targets
+from picking_perception.picking.claims import Claim
 
 Record = dict[str, Any]
+_NO_3D = "there is no depth, so there are only 2D detections"
 
 
 def frame_record(index: int, targets: Targets) -> Record:
     """One line of `--jsonl`. A still has no stamp, so its `stamp` is None."""
-    return {"frame": index, **_header(targets), "targets": _fruit_records(targets, slice(None))}
+    return {
+        "frame": index,
+        **_header(targets),
+        "ready": targets.fault is None and targets.in_3d,
+        "fault": targets.fault or (None if targets.in_3d else _NO_3D),
+        "targets": _fruit_records(targets, slice(None)),
+    }
 
 
-def target_record(targets: Targets, row: int) -> Record:
-    """One fruit that stands alone: as in `--jsonl`, with its stamp and coordinate frame."""
-    return {**_header(targets), **_fruit_records(targets, [row])[0]}
+def claim_record(claim: Claim) -> Record:
+    """The claimed fruit as in `--jsonl`, with its stamp and coordinate frame."""
+    return {"claim": claim.id, **_header(claim.target), **_fruit_records(claim.target, [0])[0]}
+
+
+def claim_state(claim: Claim | None, *, is_ready: bool) -> Record:
+    """One message of `~/claim_state`: whose claim is live, and whether its arm may go on."""
+    return {
+        "claim": claim and claim.id,
+        "seconds_left": claim and round(claim.seconds_left, 3),
+        "ready": is_ready,
+        "reason": claim and claim.obstacle and claim.obstacle.value,
+        "center": plain(claim.target.centers, 6)[0] if claim and not claim.obstacle else None,
+    }
 
 
 def _header(targets: Targets) -> Record:
@@ -32,6 +52,7 @@ def _header(targets: Targets) -> Record:
 
 def _fruit_records(targets: Targets, rows: slice | list[int]) -> list[Record]:
     picked = np.arange(len(targets))[rows].tolist()
+    reasons = [targets.reasons[row] for row in picked]
     columns = {
         "id": targets.ids[rows].tolist(),
         "label": [targets.labels[row] for row in picked],
@@ -44,7 +65,8 @@ def _fruit_records(targets: Targets, rows: slice | list[int]) -> list[Record]:
         "approach": plain(targets.approaches[rows]),
         "orientation": plain(targets.orientations[rows]),
         "visible": plain(targets.visible[rows], 4),
-        "status": [targets.statuses[row].value for row in picked],
+        "status": [status_of(reason).value for reason in reasons],
+        "reason": [reason and reason.value for reason in reasons],
     }
     if targets.cut_points is not None:
         columns["cut_point"] = plain(targets.cut_points[rows], 6)

@@ -12,7 +12,8 @@ import jinja2
 
 from picking_perception.core.files import whole_file
 from picking_perception.core.frame import Frame
-from picking_perception.core.targets import Census, Status, Targets
+from picking_perception.core.reasons import Status
+from picking_perception.core.targets import Census, Targets
 from picking_perception.reporting import charts
 from picking_perception.reporting.annotate import STATUS_COLORS, annotate_targets
 from picking_perception.reporting.faults import Fault

@@ -4,7 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from picking_perception.core.targets import Census, Status
+from picking_perception.core.reasons import Status
+from picking_perception.core.targets import Census
 from picking_perception.reporting.records import Record, plain
 
 

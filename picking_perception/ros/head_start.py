@@ -20,14 +20,18 @@ class HeadStart:
         self._loading: Future[Detector] | None = None
         if settings.autostart and not gpu_is_present():
             loader = ThreadPoolExecutor(1, "head-start")
-            self._loading = loader.submit(Detector, settings)
+            self._loading = loader.submit(_detector, settings)
             loader.shutdown(wait=False)
 
     def detector(self, settings: Settings, on_progress: Callable[[str], None]) -> Detector:
         """The one that was begun, if it is the one wanted; or else a new one."""
         loading, self._loading = self._loading, None
-        names = (declared.name for declared in DetectionSettings.declarations())
+        names = ["depth_topic", *(declared.name for declared in DetectionSettings.declarations())]
         is_same = all(getattr(settings, name) == getattr(self._settings, name) for name in names)
         if loading and is_same and settings.autostart:
             return loading.result()
-        return Detector(settings, on_progress)
+        return _detector(settings, on_progress)
+
+
+def _detector(settings: Settings, on_progress: Callable[[str], None] | None = None) -> Detector:
+    return Detector(settings, on_progress, with_scene=bool(settings.depth_topic))

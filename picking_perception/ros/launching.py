@@ -1,10 +1,17 @@
 """What the launch files share: every setting as a launch argument, the node, and RViz."""
 
 import difflib
+import inspect
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.actions import (
+    DeclareLaunchArgument,
+    GroupAction,
+    IncludeLaunchDescription,
+    OpaqueFunction,
+)
+from launch.utilities import normalize_to_list_of_substitutions, perform_substitutions
 from launch_ros.actions import Node
 
 from launch import Action, LaunchContext, LaunchDescription
@@ -13,6 +20,8 @@ from picking_perception.core.resources import resource_folder
 from picking_perception.settings import NODE_NAME, Settings, load_settings
 
 _UNSET = "unset"
+_INHERITED = ("use_sim_time",)
+"""A whole robot must agree on these, so they are taken from a file that includes ours."""
 _COMMON_ARGUMENTS = {
     "config": ("", "A YAML file of settings, or d435, d405, zed or conveyor."),
     "namespace": ("", "The node's namespace."),
@@ -24,8 +33,8 @@ _COMMON_ARGUMENTS = {
 class Launch:
     """The values of one launch's arguments."""
 
-    def __init__(self, context: LaunchContext) -> None:
-        self.values: Mapping[str, str] = dict(context.launch_configurations)
+    def __init__(self, values: Mapping[str, str]) -> None:
+        self.values = values
         self._config = Path(self.values["config"]) if self.values["config"] else None
 
     def is_on(self, name: str) -> bool:
@@ -84,14 +93,32 @@ def describe(
         for name in {text.partition(":=")[0] for text in context.argv} - declared.keys():
             if nearest := difflib.get_close_matches(name, declared, n=1, cutoff=0.85):
                 raise SettingsError(f"there is no argument {name!r}; the nearest is {nearest[0]!r}")
-        return actions(Launch(context))
+        given, values = _given_names(context), dict(context.launch_configurations)
+        for name, (default, _) in declared.items():
+            if given is not None and name not in given and name not in _INHERITED:
+                if default is None:
+                    raise SettingsError(f"give {name} in this launch file's launch_arguments")
+                values[name] = default
+        return actions(Launch(values))
 
-    return LaunchDescription(
-        [
-            *(
-                DeclareLaunchArgument(name, default_value=default, description=text)
-                for name, (default, text) in declared.items()
-            ),
-            OpaqueFunction(function=start),
-        ]
-    )
+    declarations = [
+        DeclareLaunchArgument(name, default_value=default, description=text)
+        for name, (default, text) in declared.items()
+    ]
+    # In a scope of their own, our defaults do not become those of the file that includes us.
+    return LaunchDescription([GroupAction([*declarations, OpaqueFunction(function=start)])])
+
+
+def _given_names(context: LaunchContext) -> set[str] | None:
+    """The arguments that the innermost include passes on. `ros2 launch` is itself an include.
+
+    The context mixes them with all of its parents', and tells an action nothing of who included
+    it. But launch visits actions by recursion, so that include is still on the stack.
+    """
+    for caller in inspect.stack(0):
+        if isinstance(include := caller.frame.f_locals.get("entity"), IncludeLaunchDescription):
+            return {
+                perform_substitutions(context, normalize_to_list_of_substitutions(name))
+                for name, _ in include.launch_arguments
+            }
+    return None

@@ -5,7 +5,8 @@ from geometry_msgs.msg import Pose, Vector3
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
-from picking_perception.core.targets import Status, Targets
+from picking_perception.core.reasons import Status, status_of
+from picking_perception.core.targets import Targets
 from picking_perception.reporting.annotate import STATUS_COLORS
 from picking_perception.reporting.messages import located_rows
 from picking_perception.ros.messages import messages
@@ -24,7 +25,7 @@ def marker_array(targets: Targets) -> MarkerArray:
     """
     header, drawn = messages.header(targets.stamp_ns, targets.frame_id), no_markers()
     for row in located_rows(targets):
-        status, width = targets.statuses[row], float(targets.diameters[row])
+        status, width = status_of(targets.reasons[row]), float(targets.diameters[row])
         red, green, blue = (channel / 255 for channel in STATUS_COLORS[status])
         start = targets.surfaces[row] - _APPROACH_LENGTH * targets.approaches[row]
         shapes = {

@@ -14,7 +14,7 @@ from rclpy.parameter import Parameter
 from std_srvs.srv import SetBool, Trigger
 
 from picking_perception.core.errors import PickingError, SettingsError
-from picking_perception.reporting.records import target_record
+from picking_perception.reporting.records import claim_record
 from picking_perception.ros.head_start import HeadStart
 from picking_perception.ros.health.diagnostics import Diagnostics, Health
 from picking_perception.ros.health.examination import examine
@@ -194,7 +194,7 @@ class PerceptionNode(LifecycleNode):  # type: ignore[misc]
                 health = self._health()
                 cause = health.fault or self._idleness or health.summary
                 raise PickingError(f"no target is on offer: {cause}")
-            return json.dumps(target_record(pipeline.claim(now_ns), 0))
+            return json.dumps(claim_record(pipeline.claim(now_ns)))
 
     def _report(self, request: SetBool.Request) -> str:
         with self._configured().pipeline() as (pipeline, now_ns):

@@ -1,5 +1,6 @@
 """The node's topics, and the one place that decides whether targets are on offer."""
 
+import json
 import threading
 import time
 from collections.abc import Callable
@@ -9,13 +10,16 @@ from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseArray
 from rclpy.node import Node
 from sensor_msgs.msg import Image
-from std_msgs.msg import Bool
+from std_msgs.msg import Bool, String
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
 from picking_perception.core.frame import Frame
-from picking_perception.core.targets import Status, Targets
+from picking_perception.core.reasons import Status
+from picking_perception.core.targets import Targets
+from picking_perception.picking.claims import Claim
 from picking_perception.reporting.annotate import annotate, annotate_targets
+from picking_perception.reporting.records import claim_state
 from picking_perception.ros.markers import marker_array, no_markers
 from picking_perception.ros.messages import image_message, messages
 from picking_perception.ros.parameters import qos_overrides
@@ -25,6 +29,7 @@ _TOPICS = {
     "~/targets": (PoseArray, 10),
     "~/ready": (Bool, 10),
     "~/claimed": (PoseArray, 10),
+    "~/claim_state": (String, 10),
     "~/fruit": (Detection3DArray, 10),
     "~/detections": (Detection2DArray, 10),
     "~/markers": (MarkerArray, 1),
@@ -59,19 +64,16 @@ class Outputs:
         until_stale = (self._stale_at_ns - self._clock.now().nanoseconds) / 1e9
         return max(min(until_blind, float(until_stale)), 0.0)
 
-    def offer(self, targets: Targets, settings: Settings) -> None:
+    def answer(self, targets: Targets, settings: Settings) -> None:
         """Publishes the pickable fruit. They hold until they are stale, or no frame follows."""
         with self._lock:
-            self._publishers["~/targets"].publish(messages.pose_array(targets, Status.PICKABLE))
             self._frame_id = targets.frame_id
-            self._stale_at_ns = (targets.stamp_ns or 0) + round(settings.max_target_age * 1e9)
-            self._change(time.monotonic() + settings.blind_time)
-
-    def withhold(self, targets: Targets) -> None:
-        """Answers a frame whose targets cannot be trusted."""
-        with self._lock:
-            self._change(None)
-            self._publishers["~/targets"].publish(messages.pose_array(targets, None))
+            if targets.fault:
+                self._change(None)
+            self._publishers["~/targets"].publish(messages.pose_array(targets, Status.PICKABLE))
+            if not targets.fault:
+                self._stale_at_ns = (targets.stamp_ns or 0) + round(settings.max_target_age * 1e9)
+                self._change(time.monotonic() + settings.blind_time)
 
     def withdraw(self) -> None:
         with self._lock:
@@ -88,15 +90,17 @@ class Outputs:
             else:
                 self._publishers["~/ready"].publish(Bool(data=self._offered_until is not None))
 
-    def show_claim(self, target: Targets | None) -> None:
-        self._if_heard(
-            "~/claimed",
-            lambda: (
-                self._no_poses()
-                if target is None
-                else messages.pose_array(target, target.statuses[0])
-            ),
-        )
+    def show_claim(self, claim: Claim | None) -> None:
+        def pose() -> PoseArray:
+            if claim is None or claim.obstacle:
+                return self._no_poses()
+            return messages.pose_array(claim.target, Status.CLAIMED)
+
+        def state() -> String:
+            return String(data=json.dumps(claim_state(claim, is_ready=bool(self.time_left))))
+
+        self._if_heard("~/claimed", pose)
+        self._if_heard("~/claim_state", state)
 
     def describe(self, frame: Frame, targets: Targets, labels: tuple[str, ...]) -> None:
         """Publishes all that is known of the frame, pickable or not."""

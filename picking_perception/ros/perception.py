@@ -5,7 +5,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from rclpy.node import Node
 
@@ -14,11 +14,11 @@ from picking_perception.core.errors import InferenceError, PickingError
 from picking_perception.core.frame import Frame
 from picking_perception.detection.detector import Detector
 from picking_perception.pipeline import Pipeline
+from picking_perception.ros.health.staleness import staleness
 from picking_perception.ros.inputs.realsense import RealSenseSource
 from picking_perception.ros.inputs.source import Source
 from picking_perception.ros.inputs.topics import TopicSource
 from picking_perception.ros.outputs import Outputs
-from picking_perception.ros.trust import FreezeWatch, absurdity, staleness
 from picking_perception.settings import Settings
 
 _STOP_WAIT = 2.0
@@ -51,7 +51,6 @@ class Perception:
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
         self._epoch = 0
-        self._freeze_watch = FreezeWatch()
         self._failing_since: float | None = None
         with ExitStack() as undo:
             source = RealSenseSource if settings.realsense else TopicSource
@@ -78,7 +77,7 @@ class Perception:
         if self._lock.acquire(blocking=False):
             try:
                 now_ns = self._node.get_clock().now().nanoseconds
-                self._outputs.show_claim(self._pipeline.claimed(now_ns))
+                self._outputs.show_claim(self._pipeline.live_claim(now_ns))
             finally:
                 self._lock.release()
 
@@ -130,24 +129,31 @@ class Perception:
             if frame.epoch != self._epoch:
                 self._epoch = frame.epoch
                 self._pipeline.reset()
+            if frame.depth is not None:
+                frame = replace(frame, fault=frame.fault or self._staleness(frame, start))
             targets = self._pipeline.process(frame, detections)
             now_ns = self._node.get_clock().now().nanoseconds
-            age, fault = (now_ns - (frame.stamp_ns or 0)) / 1e9, None
-            if frame.depth is not None:
-                spent, limit = time.monotonic() - start, self.settings.max_target_age
-                fault = (
-                    self._freeze_watch.distrust(frame)
-                    or staleness(age=age, spent=spent, limit=limit, now_ns=now_ns)
-                    or absurdity(targets, self._pipeline.warnings)
-                )
-            self.outcome = Outcome(fault, frame.warnings + self._pipeline.warnings)
-            if fault:
-                self._outputs.withhold(targets)
-            elif frame.depth is not None:
-                self._outputs.offer(targets, self.settings)
-            self._outputs.show_claim(self._pipeline.claimed(now_ns))
+            age = (now_ns - (frame.stamp_ns or 0)) / 1e9
+            if frame.depth is None:
+                warnings = (*filter(None, [targets.fault]), *self._pipeline.warnings)
+                self.outcome = Outcome(None, warnings)
+            else:
+                # They may have grown stale in the last few milliseconds.
+                targets = targets.withheld(targets.fault or self._staleness(frame, start))
+                self.outcome = Outcome(targets.fault, self._pipeline.warnings)
+                self._outputs.answer(targets, self.settings)
+            self._outputs.show_claim(self._pipeline.live_claim(now_ns))
         self.source.meter.frame_answered(age, self._pipeline.timings | {"detect": detect_time})
         self._outputs.describe(frame, targets, self.detector.model.crop.labels)
+
+    def _staleness(self, frame: Frame, start: float) -> str | None:
+        now_ns = self._node.get_clock().now().nanoseconds
+        return staleness(
+            age=(now_ns - (frame.stamp_ns or 0)) / 1e9,
+            spent=time.monotonic() - start,
+            limit=self.settings.max_target_age,
+            now_ns=now_ns,
+        )
 
     def _detect(self, frame: Frame) -> Detections:
         if self._failing_since and time.monotonic() - self._failing_since > _RELOAD_AFTER:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from picking_perception.core.arrays import Array, Floats, Ints
-from picking_perception.simulation.orchard import Fruit, unit
+from picking_perception.core.geometry import unit
+from picking_perception.simulation.orchard import Fruit
 from picking_perception.simulation.textures import SKIN_SIZE, fruit_skin
 
 _CAVITY_DEPTH = 0.16

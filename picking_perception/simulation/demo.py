@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from picking_perception.core.arrays import Floats, Image
-from picking_perception.core.targets import Status, Targets
+from picking_perception.core.reasons import Status
+from picking_perception.core.targets import Targets
 from picking_perception.simulation.growth import grow_orchard
 from picking_perception.simulation.view import SimulatedCamera, View, d435_color, facing_row
 

@@ -7,14 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from picking_perception.core.arrays import Floats
-from picking_perception.simulation.orchard import (
-    Branches,
-    Fruit,
-    Leaves,
-    Orchard,
-    distances_to_segments,
-    unit,
-)
+from picking_perception.core.geometry import distances_to_segments, unit
+from picking_perception.simulation.orchard import BARK, Branches, Fruit, Leaves, Orchard
 
 CANOPY_HEIGHT = 1.3
 """The height of the middle of the fruiting wall."""
@@ -27,7 +21,19 @@ VARIETIES = {
 }
 _TREE_SPACING = 0.5
 _UP = np.array([0.0, 0.0, 1.0])
-_BARK, _WIRE = (104, 92, 76), (170, 172, 176)
+_WIRES = ((170, 172, 176), (170, 172, 176), (50, 52, 55), (60, 130, 70))
+_CANE, _CANE_RADIUS, _CANE_SHARE = (70, 135, 60), 0.006, 0.4
+"""A green stake stands by this share of the trees."""
+LEAF_COLORS = {
+    # colour, and its share of the leaves: as real cameras show them, and not all green
+    "green": ((76, 116, 54), 0.38),
+    "underside": ((128, 158, 104), 0.16),
+    "blue-green": ((70, 108, 112), 0.16),
+    "grey": ((118, 124, 122), 0.12),
+    "shaded": ((38, 48, 56), 0.08),
+    "blown out": ((228, 236, 222), 0.06),
+    "yellowed": ((168, 156, 70), 0.04),
+}
 
 
 def grow_orchard(
@@ -45,7 +51,8 @@ def grow_orchard(
 
     `foliage` scales the number of leaves. Time and memory grow in step with the length.
     """
-    grower = _Grower(np.random.default_rng(seed), distance, diameter, foliage, varieties)
+    shapes, looks = np.random.default_rng(seed), np.random.default_rng([seed, 3])
+    grower = _Grower(shapes, looks, distance, diameter, foliage, varieties)
     trees = max(1, round(length / _TREE_SPACING))
     edges = np.linspace(0, length, trees + 1)
     counts = np.diff(np.round(edges * fruit_per_metre)).astype(int)
@@ -67,6 +74,8 @@ class _Grower:
     """Makes the parts of one tree, which fills a `span` of the row."""
 
     rng: np.random.Generator
+    looks: np.random.Generator
+    """For colours and stakes, so that a change to those moves no fruit."""
     distance: tuple[float, float]
     diameter: tuple[float, float]
     foliage: float
@@ -140,7 +149,11 @@ class _Grower:
             knots = np.array(
                 [[x, y, CANOPY_HEIGHT + height] for x in np.linspace(span[0], span[1], 3)]
             )
-            parts.append(_rods(knots, np.full(2, 0.0015), _WIRE))
+            parts.append(_rods(knots, np.full(2, 0.0015), _WIRES[self.looks.integers(4)]))
+        if self.looks.random() < _CANE_SHARE:
+            x, y = self.looks.uniform((span[0], (near + far) / 2), (span[1], far))
+            knots = np.linspace((x, y, 0), (x + self.looks.normal(0, 0.1), y, 2.2), 23)
+            parts.append(_rods(knots, np.full(22, _CANE_RADIUS), _CANE))
         wood = Branches.joined(parts)
         gaps = distances_to_segments(around.centers, wood.ends) - around.radii[:, :1]
         return wood.select(gaps.min(axis=0, initial=1) > wood.radii)
@@ -149,7 +162,7 @@ class _Grower:
         pieces = math.ceil(float(np.linalg.norm(tip - root)) / step)
         knots = np.linspace(root, tip, pieces + 1)
         knots[1:-1] += self.rng.normal(0, 0.007, (pieces - 1, 3))
-        color = np.multiply(_BARK, self.rng.uniform(0.7, 1.15))
+        color = np.multiply(BARK, self.rng.uniform(0.7, 1.15))
         return _rods(knots, np.linspace(thick, thin, pieces), tuple(color))
 
     def leaves(self, span: Floats, own: Fruit, around: Fruit) -> Leaves:
@@ -172,10 +185,9 @@ class _Grower:
         half_length = rng.uniform(0.033, 0.055, (count, 1))
         half_width = half_length * rng.uniform(0.45, 0.62, (count, 1))
         axes = np.stack([np.cross(across, normals) * half_length, across * half_width], axis=1)
-        underside = rng.random((count, 1)) < 0.2
-        colors = np.where(underside, (128, 158, 104), (76, 116, 54)) * rng.normal(
-            1, (0.1, 0.04, 0.12), (count, 3)
-        )
+        palette, shares = map(np.array, zip(*LEAF_COLORS.values(), strict=True))
+        kinds = shares.cumsum()[:-1].searchsorted(rng.random(count))
+        colors = palette[kinds] * rng.normal(1, (0.07, 0.04, 0.08), (count, 3))
         shade = np.interp(centers[:, 1:2], (near, far + 0.2), (1.1, 0.75))
         leaves = Leaves(centers, axes, colors * shade * rng.uniform(0.55, 1.3, (count, 1)))
         midribs = np.stack([centers - axes[:, 0], centers + axes[:, 0]], axis=1)

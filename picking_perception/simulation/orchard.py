@@ -1,6 +1,7 @@
 """What stands in the simulated world. The row runs along +x, the canopy lies at +y, +z is up."""
 
-from dataclasses import dataclass, fields, replace
+import math
+from dataclasses import dataclass, field, fields, replace
 from typing import TypeVar
 
 import numpy as np
@@ -8,6 +9,8 @@ import numpy as np
 from picking_perception.core.arrays import Array, Floats, Ints, Pose
 
 WORLD_FRAME = "odom"
+BARK = (104, 92, 76)
+GUST_PERIOD = 25.0
 _Rows = TypeVar("_Rows", bound="Rows")
 
 
@@ -69,6 +72,14 @@ class Branches(Rows):
     radii: Floats
     colors: Floats
 
+    @classmethod
+    def none(cls) -> "Branches":
+        return cls(np.empty((0, 2, 3)), np.empty(0), np.empty((0, 3)))
+
+
+def rod(start: Floats, stop: Floats, radius: float, color: Floats) -> Branches:
+    return Branches(np.array([[start, stop]]), np.array([radius]), np.array([color], dtype=float))
+
 
 @dataclass(frozen=True)
 class Block:
@@ -87,6 +98,10 @@ class Orchard:
     sway: float = 0.0
     """How far the wind moves the canopy to each side, in metres."""
     blocks: tuple[Block, ...] = ()
+    people: Branches = field(default_factory=Branches.none)
+    """Hands and forearms. The wind does not move them."""
+    gusty: bool = False
+    """The wind rises to `sway` and dies away again, every GUST_PERIOD or so."""
 
     def without(self, fruit_id: int) -> "Orchard":
         return replace(self, fruit=self.fruit.select(self.fruit.ids != fruit_id))
@@ -101,10 +116,12 @@ class Orchard:
         if not self.sway:
             return self
 
+        sway = self.sway * (gust(seconds) if self.gusty else 1)
+
         def bent(points: Floats) -> Floats:
             phase = 4.4 * seconds + points @ np.array([2.1, 3.0, 1.3])
             wave = np.stack([np.sin(phase), 0.5 * np.sin(1.3 * phase), 0.2 * np.cos(phase)], -1)
-            return np.asarray(points + self.sway * wave)
+            return np.asarray(points + sway * wave)
 
         return replace(
             self,
@@ -115,13 +132,7 @@ class Orchard:
         )
 
 
-def unit(vectors: Floats) -> Floats:
-    return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True))
-
-
-def distances_to_segments(points: Floats, ends: Floats) -> Floats:
-    """From each of `points` (n, 3) to each of the line segments `ends` (m, 2, 3), as (n, m)."""
-    along = ends[:, 1] - ends[:, 0]
-    offsets = points[:, None] - ends[:, 0]
-    share = np.clip((offsets * along).sum(axis=2) / (along * along).sum(axis=1), 0, 1)
-    return np.asarray(np.linalg.norm(offsets - share[..., None] * along, axis=2))
+def gust(seconds: float) -> float:
+    """The wind's strength, from 0 to 1. Two slow waves beat, so that no two gusts are alike."""
+    turns = 2 * math.pi * seconds / GUST_PERIOD
+    return max(0.6 * math.sin(turns) + 0.4 * math.sin(1.618 * turns + 1), 0) ** 2

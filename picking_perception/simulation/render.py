@@ -9,9 +9,11 @@ import numpy as np
 
 from picking_perception.core.arrays import Array, Bools, Floats, Image, Pose
 from picking_perception.core.camera import Camera
+from picking_perception.core.geometry import unit
+from picking_perception.core.scene import Material
 from picking_perception.simulation import textures
 from picking_perception.simulation.apple import intersect_apple, shade_apple
-from picking_perception.simulation.orchard import Block, Branches, Fruit, Leaves, Orchard, unit
+from picking_perception.simulation.orchard import Block, Branches, Fruit, Leaves, Orchard
 
 NO_FRUIT = -1
 _NEAREST = 0.02
@@ -31,7 +33,7 @@ def _pixel_rays(camera: Camera) -> tuple[Array, Array, tuple[Array, ...]]:
 
 
 class Rendering:
-    """What an ideal camera sees: colour, exact depth, and which fruit each pixel shows."""
+    """What an ideal camera sees: colour, exact depth, and the material and fruit of each pixel."""
 
     def __init__(
         self, orchard: Orchard, camera: Camera, world_from_camera: Pose, *, flat: bool = False
@@ -41,11 +43,14 @@ class Rendering:
         self._rotation, self._origin = world_from_camera[:3, :3], world_from_camera[:3, 3]
         self._sun = (_SUN @ self._rotation).astype(np.float32)
         self.color, self.depth = self._backdrop()
+        is_sky = cv2.inRange(self.color, np.subtract(textures.SKY, 40), np.add(textures.SKY, 15))
+        self.materials = np.where(is_sky, np.uint8(Material.SKY), np.uint8(Material.LEAF))
         self.instances = np.full(self.depth.shape, NO_FRUIT, dtype=np.int32)
         self.outlines: dict[int, tuple[_Window, float]] = {}
         """By fruit row: where it is, and its area in pixels if nothing hid or cut it."""
         self._draw_leaves(orchard.leaves)
-        self._draw_branches(orchard.branches)
+        self._draw_rods(orchard.branches, Material.RIGID)
+        self._draw_rods(orchard.people, Material.PERSON)
         for block in orchard.blocks:
             self._draw_block(block)
         # Fruit come last, so that only they ever need to write to `instances`.
@@ -69,7 +74,10 @@ class Rendering:
     def _close_by(self, points: Floats) -> Bools:
         return np.asarray(np.abs(points[:, 0] - self._origin[0]) < 4.0)
 
-    def _paint(self, window: _Window, mask: Bools, depth: Array, color: Array) -> None:
+    def _paint(
+        self, window: _Window, mask: Bools, depth: Array, color: Array, material: Material
+    ) -> None:
+        np.copyto(self.materials[window], np.uint8(material), where=mask)
         where = mask.view(np.uint8)
         cv2.copyTo(depth, where, self.depth[window])
         cv2.copyTo(color, where, self.color[window])
@@ -119,9 +127,9 @@ class Rendering:
             brightness, relief = cv2.split(cv2.remap(blade, lookup, None, cv2.INTER_NEAREST))
             depth = 1 / np.maximum(cv2.transform(plane, unmix[row, 2:]), 1e-6) + relief
             mask = (brightness > 0) & (depth < self.depth[window])
-            self._paint(window, mask, depth, self._tinted(brightness, color))
+            self._paint(window, mask, depth, self._tinted(brightness, color), Material.LEAF)
 
-    def _draw_branches(self, branches: Branches) -> None:
+    def _draw_rods(self, branches: Branches, material: Material) -> None:
         branches = branches.select(self._close_by(branches.ends[:, 0]))
         ends = self._in_camera(branches.ends)
         hulls = ends[:, :, None] + _CUBE * branches.radii[:, None, None, None]
@@ -148,6 +156,7 @@ class Rendering:
                 bark = 0.06 * np.sin(17 * share[hit] + 9 * normals[:, 0]) * np.sin(23 * share[hit])
                 light = 0.6 + 0.55 * np.maximum(normals @ self._sun, 0) + bark
                 self.depth[window][pixels] = depth[hit]
+                self.materials[window][pixels] = material
                 self.color[window][pixels] = self._tinted(light[None], branches.colors[row])[0]
 
     def _draw_block(self, block: Block) -> None:
@@ -161,7 +170,7 @@ class Rendering:
             mask = (depth < np.minimum.reduce(exits)) & (depth > _NEAREST)
             light = (0.6 + 0.5 * np.abs(self._sun @ axes))[entries.argmax(axis=0)]
             color = self._tinted(light, np.array(block.color, dtype=float))
-            self._paint(window, mask & (depth < self.depth[window]), depth, color)
+            self._paint(window, mask & (depth < self.depth[window]), depth, color, Material.RIGID)
 
     def _draw_fruit(self, fruit: Fruit) -> None:
         rows = np.flatnonzero(self._close_by(fruit.centers))
@@ -189,6 +198,7 @@ class Rendering:
             pixels = y[front], x[front]
             self.depth[window][pixels] = depth[front]
             self.instances[window][pixels] = fruit.ids[row]
+            self.materials[window][pixels] = Material.FRUIT
             if front.any():
                 sun, eye = self._sun @ axes, -unit(center) @ axes
                 skin = shade_apple(fruit, row, directions[:, front], sun, eye, flat=self._flat)

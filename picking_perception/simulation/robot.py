@@ -6,8 +6,9 @@ from typing import Literal
 import numpy as np
 
 from picking_perception.core.arrays import Floats, Pose
+from picking_perception.core.geometry import unit
 from picking_perception.simulation.growth import CANOPY_HEIGHT
-from picking_perception.simulation.orchard import Block, Orchard, unit
+from picking_perception.simulation.orchard import Block, Orchard
 from picking_perception.simulation.view import SimulatedCamera, View, facing_row
 
 BASE_FRAME, TOOL_FRAME = "base_link", "tool0"

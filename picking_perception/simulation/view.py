@@ -10,8 +10,10 @@ from picking_perception.core.arrays import Floats, Ints, Pose
 from picking_perception.core.camera import Camera
 from picking_perception.core.detections import Detections
 from picking_perception.core.frame import Depth, Frame
+from picking_perception.core.geometry import unit
+from picking_perception.core.scene import SceneMap
 from picking_perception.simulation.growth import CANOPY_HEIGHT
-from picking_perception.simulation.orchard import WORLD_FRAME, Orchard, Rows, unit
+from picking_perception.simulation.orchard import WORLD_FRAME, Orchard, Rows
 from picking_perception.simulation.render import Rendering
 from picking_perception.simulation.stereo import Stereo
 
@@ -71,6 +73,8 @@ class View:
     """The id of the fruit that each pixel shows, or -1."""
     orchard: Orchard
     """As it stood at that moment."""
+    scene: SceneMap
+    """Exact, with a cell for each pixel."""
 
 
 class SimulatedCamera:
@@ -111,7 +115,8 @@ class SimulatedCamera:
             stamp_ns=stamp_ns,
             poses={WORLD_FRAME: world_from_camera},
         )
-        return View(frame, _truth(orchard, ideal, world_from_camera), ideal.instances, orchard)
+        truth = _truth(orchard, ideal, world_from_camera)
+        return View(frame, truth, ideal.instances, orchard, SceneMap(ideal.materials))
 
 
 def _truth(orchard: Orchard, ideal: Rendering, world_from_camera: Pose) -> Truth:

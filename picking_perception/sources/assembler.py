@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from picking_perception.core.arrays import Pose
 from picking_perception.core.errors import InputError, PickingError, TransformError
 from picking_perception.core.frame import Frame, LostFrame
+from picking_perception.core.geometry import inverted
 from picking_perception.sources.capture import Capture
 from picking_perception.sources.decoding import Message, frame_of, stamp_of
-from picking_perception.sources.health import ImageWatch
+from picking_perception.sources.optical import axes_fault
 from picking_perception.sources.pairing import DepthHistory, PendingError
 from picking_perception.sources.settings import SourceSettings
 from picking_perception.sources.transforms import (
@@ -70,7 +71,6 @@ class FrameAssembler:
         self._info: Message = None
         self._depth_info: Message = None
         self._transforms = TransformBuffer()
-        self._watch = ImageWatch()
 
     def add_color(self, message: Message) -> None:
         with self._lock:
@@ -104,11 +104,11 @@ class FrameAssembler:
     def add_depth_camera_info(self, message: Message) -> None:
         self._depth_info = message
 
-    def add_transforms(self, message: Message, static: bool) -> None:
-        """Takes in a TFMessage."""
+    def add_transforms(self, message: Message, static: bool, *, ahead: bool = False) -> None:
+        """Takes in a TFMessage. One that is read `ahead` of its turn stands in until that comes."""
         with self._lock:
             for transform in message.transforms:
-                self._transforms.add(transform, static=static)
+                self._transforms.add(transform, static=static, ahead=ahead)
 
     @property
     def is_waiting(self) -> bool:
@@ -189,7 +189,7 @@ class FrameAssembler:
         settings, info, depth = self._settings, self._info, None
         frame_id = frame_of(waiting.message) or (frame_of(info) if info else "")
         poses: dict[str, Pose] = {}
-        color_from_depth = None
+        color_from_depth = camera_motion = fault = None
         if settings.depth_topic:
             if not self._depths:
                 raise PendingError(
@@ -207,6 +207,10 @@ class FrameAssembler:
                 color_from_depth = self._extrinsics(frame_id, depth_frame, waiting.stamp_ns)
             for name in settings.needed_frames:
                 poses[name] = self._transforms.lookup(name, frame_id, waiting.stamp_ns)
+            if settings.still_frame and stamp_of(depth) != waiting.stamp_ns:
+                pose = poses[settings.still_frame]
+                camera_motion = self._motion(pose, frame_id, stamp_of(depth), final=final)
+            fault = axes_fault(self._transforms, frame_id, waiting.stamp_ns)
         return Capture(
             index=waiting.index,
             epoch=self.time_jumps,
@@ -216,8 +220,20 @@ class FrameAssembler:
             depth=depth,
             depth_info=self._depth_info,
             color_from_depth=color_from_depth,
+            camera_motion=camera_motion,
             poses=poses,
+            fault=fault,
         )
+
+    def _motion(self, pose: Pose, frame_id: str, stamp_ns: int, *, final: bool) -> Pose | None:
+        """Where the camera is at the stamp, seen from `pose`. None if /tf cannot tell."""
+        try:
+            then = self._transforms.lookup(self._settings.still_frame, frame_id, stamp_ns)
+        except TransformError as error:
+            if isinstance(error, TransformPendingError) and not final:
+                raise
+            return None
+        return inverted(pose) @ then
 
     def _extrinsics(self, color_frame: str, depth_frame: str, stamp_ns: int) -> Pose:
         unaligned = f"depth is not aligned to colour (it is in {depth_frame}, not {color_frame})"
@@ -234,7 +250,7 @@ class FrameAssembler:
 
     def _decode(self, capture: Capture) -> Frame | None:
         try:
-            frame = self._watch.checked(capture.decoded(self._settings))
+            frame = capture.decoded(self._settings)
         except InputError as error:
             with self._lock:
                 self._lose(LostFrame(capture.index, stamp_of(capture.color), str(error)))

@@ -33,6 +33,7 @@ def camera_from_info(message: Message, *, rectified: bool = False) -> Camera:
         cy=float(k[5]) - region.y_offset,
         distortion_model=message.distortion_model,
         distortion=tuple(map(float, d)),
+        is_cropped=0 < region.width * region.height < message.width * message.height,
     )
     if rectified:
         camera = replace(camera, distortion_model="plumb_bob")

@@ -19,6 +19,9 @@ from picking_perception.sources.decoding import (
 from picking_perception.sources.registration import RegisteredDepth, stretched
 from picking_perception.sources.settings import SourceSettings
 
+_STILL = 0.0005
+"""Metres, and radians: a motion between colour and depth that is not worth undoing."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Capture:
@@ -31,7 +34,10 @@ class Capture:
     depth_info: Message | None
     color_from_depth: Pose | None
     """None where depth is in the colour camera's own coordinate frame."""
+    camera_motion: Pose | None
+    """The colour camera's pose at the depth's stamp, in its frame at its own. None if unknown."""
     poses: Mapping[str, Pose]
+    fault: str | None
 
     def decoded(self, settings: SourceSettings) -> Frame:
         color = decode_color(self.color)
@@ -49,13 +55,29 @@ class Capture:
             poses=self.poses,
             index=self.index,
             epoch=self.epoch,
+            depth_lag_ns=0 if depth is None else stamp_of(self.depth) - stamp_of(self.color),
+            lag_is_corrected=self.camera_motion is not None,
+            fault=self.fault,
         )
 
     def _depth_seen_by(self, camera: Camera, settings: SourceSettings) -> Depth:
         depth, pose = decode_depth(self.depth), self.color_from_depth
+        own = self._depth_camera(depth, camera, settings)
+        motion = np.eye(4) if self.camera_motion is None else self.camera_motion
+        if own is None:
+            if np.abs(motion - np.eye(4)).max() < _STILL:
+                return stretched(depth, camera)
+            return RegisteredDepth(stretched(depth, camera), camera, camera, motion)
+        return RegisteredDepth(depth, own, camera, motion if pose is None else motion @ pose)
+
+    def _depth_camera(
+        self, depth: Depth, camera: Camera, settings: SourceSettings
+    ) -> Camera | None:
+        """None where the depth is aligned to the colour already."""
+        pose = self.color_from_depth
         # A driver may publish the raw sensor's calibration beside depth that it has aligned.
         if pose is None and (not self.depth_info or frame_of(self.depth_info) != self.frame_id):
-            return stretched(depth, camera)
+            return None
         rectified = is_rectified(settings.depth_topic)
         own = camera_from_info(self.depth_info, rectified=rectified)
         own = fitted(own, depth.values.shape[1], depth.values.shape[0], "the depth image")
@@ -65,4 +87,4 @@ class Capture:
             and np.abs(own.resized(camera.width, camera.height).matrix - camera.matrix).max() < 1
             and (own.lens is camera.lens or rectified == is_rectified(settings.color_topic))
         )
-        return stretched(depth, camera) if is_aligned else RegisteredDepth(depth, own, camera, pose)
+        return None if is_aligned else own

@@ -9,7 +9,6 @@ from picking_perception.core.camera import Camera
 from picking_perception.core.errors import InputError
 from picking_perception.core.frame import Depth, Frame, LostFrame
 from picking_perception.sources.calibration import fitted, read_camera_file
-from picking_perception.sources.health import ImageWatch
 from picking_perception.sources.images import IMAGE_SUFFIXES, read_depth_image, read_image
 from picking_perception.sources.registration import stretched
 from picking_perception.sources.settings import SourceSettings
@@ -35,12 +34,11 @@ def folder_frames(folder: Path, settings: SourceSettings) -> Iterator[Frame | Lo
     camera = read_camera_file(folder / "camera_info.yaml")
     colors, depths = _images_by_stem(folder / "color"), _images_by_stem(folder / "depth")
     stamps = _read_stamps(folder / "stamps.txt", list(colors))
-    watch = ImageWatch()
     for index, (stem, color) in enumerate(colors.items()):
         try:
             if stem not in depths:
                 raise InputError(f"{color} has no depth image of the same name in depth/")
-            yield watch.checked(_read_frame(index, stamps.get(stem), color, depths[stem], camera))
+            yield _read_frame(index, stamps.get(stem), color, depths[stem], camera)
         except InputError as error:
             yield LostFrame(index, stamps.get(stem), str(error))
 

@@ -54,10 +54,11 @@ def unpack_depth_image(data: memoryview) -> Array:
 
 
 def write_image(path: Path, image: Image) -> None:
-    """Writes an RGB image, whole or not at all, in the format that the suffix names."""
+    """Writes an RGB or a grey image, whole or not at all, in the format that the suffix names."""
     if path.suffix.lower() not in IMAGE_SUFFIXES:
         raise InputError(f"cannot write {path}: end its name with {', '.join(IMAGE_SUFFIXES)}")
-    encoded, data = cv2.imencode(path.suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
+    pixels = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    encoded, data = cv2.imencode(path.suffix, pixels)
     if not encoded:
         raise InputError(f"cannot write {path}: the image is too large for that format")
     with whole_file(path) as partial:

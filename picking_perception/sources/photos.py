@@ -35,8 +35,8 @@ class Picture:
     frames_per_second: float = 0.0
 
 
-def find_media(paths: Sequence[Path], *, skip: Path | None = None) -> list[Medium]:
-    """In the order given, and by name within a folder. `skip` is a folder of earlier results."""
+def find_media(paths: Sequence[Path], *, skip: Sequence[Path | None] = ()) -> list[Medium]:
+    """In the order given, and by name within a folder. `skip` are folders of earlier results."""
     names: dict[Path, Path] = {}
     for path in paths:
         if not path.exists():
@@ -44,7 +44,7 @@ def find_media(paths: Sequence[Path], *, skip: Path | None = None) -> list[Mediu
         if not path.is_dir():
             names.setdefault(path, Path(path.name))
             continue
-        files = files_below(path, {skip.resolve()} if skip else None)
+        files = files_below(path, {folder.resolve() for folder in skip if folder})
         found = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES + VIDEO_SUFFIXES]
         if not found:
             raise InputError(

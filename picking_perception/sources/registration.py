@@ -62,8 +62,8 @@ class RegisteredDepth(Depth):
         self._pending, self._reach = self._reach_of_blocks()
 
     @property
-    def as_sensed(self) -> Array:
-        return self._sensed.values
+    def as_sensed(self) -> Depth:
+        return self._sensed
 
     @cached_property
     def values(self) -> Array:

@@ -37,6 +37,11 @@ class SourceSettings(SettingsGroup):
         return ()
 
     @property
+    def still_frame(self) -> str:
+        """The one of them that stands still in the world, if any."""
+        return ""
+
+    @property
     def depth_info_topic(self) -> str:
         """The topic to take the depth calibration from. Empty where there is no depth."""
         return self.depth_topic and (

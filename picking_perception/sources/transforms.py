@@ -11,12 +11,15 @@ import numpy as np
 from picking_perception.core.arrays import Floats, Pose
 from picking_perception.core.errors import TransformError
 from picking_perception.sources.decoding import Message, frame_of, stamp_of
+from picking_perception.sources.rivals import Zigzag, distance
 
 HISTORY_NS = 10_000_000_000
 REWIND_NS = 200_000_000
 """A stamp further than this behind its predecessor means that time went back."""
 _MAX_SAMPLES = 20_000
 _OUTAGE_NS = 250_000_000
+_SILENT_NS = 2_000_000_000
+"""After this long, a publisher no longer disputes a frame with another."""
 _STILL = 0.001
 """Metres, or quaternion units, within which a frame is taken not to have moved."""
 
@@ -37,22 +40,33 @@ class _Link:
     static: bool
     stamps: list[int] = field(default_factory=list)
     samples: list[_Sample] = field(default_factory=list)
+    zigzag: Zigzag = field(default_factory=Zigzag)
+    is_ahead: bool = False
+    """Read ahead of its turn in a recording."""
+    was_used: bool = False
+    is_disputed: bool = False
+    """A second static pose came before the first was used. One that comes later is an update."""
 
     def insert(self, stamp_ns: int, sample: _Sample) -> None:
         place = bisect_left(self.stamps, stamp_ns)
         if place < len(self.stamps) and self.stamps[place] == stamp_ns:
+            self.zigzag.note_twin(stamp_ns, self.samples[place], sample)
             return
         self.stamps.insert(place, stamp_ns)
         self.samples.insert(place, sample)
+        around = slice(max(min(place - 1, len(self.stamps) - 3), 0), place + 2)
+        self.zigzag.note(self.stamps[around], self.samples[around])
         # One sample from before the history stays, so that slow publishers can be interpolated.
         expired = bisect_left(self.stamps, self.stamps[-1] - HISTORY_NS) - 1
         expired = max(expired, len(self.stamps) - _MAX_SAMPLES, 0)
         del self.stamps[:expired], self.samples[:expired]
 
     def at(self, stamp_ns: int) -> Pose:
+        name, self.was_used = f"the transform from {self.parent} to {self.child}", True
+        if self.is_disputed or self.zigzag.is_near(stamp_ns):
+            raise _two_publishers(self)
         if self.static:
             return _matrix(self.samples[0])
-        name = f"the transform from {self.parent} to {self.child}"
         after = bisect_left(self.stamps, stamp_ns)
         if after == len(self.stamps):
             raise TransformPendingError(
@@ -80,13 +94,22 @@ class _Link:
         return gap_ns > _OUTAGE_NS and bool(gap_ns > 3 * np.quantile(np.diff(self.stamps), 0.25))
 
 
+def _two_publishers(link: _Link) -> TransformError:
+    return TransformError(
+        f"two publishers disagree on the transform from {link.parent} to {link.child}: "
+        "stop one of them, and if it was on /tf_static, start the node again"
+    )
+
+
 class TransformBuffer:
     """Interpolates as tf2 does, but never across an outage, and never takes the latest instead."""
 
     def __init__(self) -> None:
         self._links: dict[str, _Link] = {}
+        self._rivals: dict[str, _Link] = {}
+        """For a child, the link from another parent or topic that its newest one displaced."""
 
-    def add(self, message: Message, *, static: bool) -> None:
+    def add(self, message: Message, *, static: bool, ahead: bool = False) -> None:
         """Takes in a TransformStamped. Like tf2, it passes over one that is no rigid transform."""
         parent, child = frame_of(message), message.child_frame_id.lstrip("/")
         shift, turn = message.transform.translation, message.transform.rotation
@@ -95,31 +118,58 @@ class TransformBuffer:
         if not (is_rigid and parent and child and parent != child):
             return
         stamp_ns = stamp_of(message)
-        link = self._links.get(child)
-        if (
-            link is None
-            or static
-            or link.static
-            or link.parent != parent
-            or stamp_ns < link.stamps[-1] - REWIND_NS
-        ):
-            link = self._links[child] = _Link(parent, child, static)
         quaternion = (turn.x / norm, turn.y / norm, turn.z / norm, turn.w / norm)
-        link.insert(stamp_ns, (shift.x, shift.y, shift.z, *quaternion))
+        sample = (shift.x, shift.y, shift.z, *quaternion)
+        link = self._take_link(parent, child, static)
+        if link is None or static or stamp_ns < link.stamps[-1] - REWIND_NS:
+            earlier, link = link, _Link(parent, child, static, is_ahead=ahead)
+            if static and earlier and not earlier.is_ahead:
+                is_same = distance(earlier.samples[0], sample) <= _STILL
+                link.was_used = earlier.was_used
+                link.is_disputed = earlier.is_disputed or not (is_same or earlier.was_used or ahead)
+        link.insert(stamp_ns, sample)
+        self._links[child] = link
+
+    def _take_link(self, parent: str, child: str, static: bool) -> _Link | None:
+        """The link that such a message goes on. Another that is in use becomes the rival."""
+        link, rival = self._links.get(child), self._rivals.get(child)
+        if link is None or (link.parent, link.static) == (parent, static):
+            return link
+        if not (link.is_ahead and static):
+            self._rivals[child] = link
+        return rival if rival and (rival.parent, rival.static) == (parent, static) else None
 
     def rewind(self, stamp_ns: int) -> None:
         """Time went back to the stamp: forgets the moving frames last heard of before it did."""
-        self._links = {
-            child: link
-            for child, link in self._links.items()
-            if link.static or link.stamps[-1] <= stamp_ns + REWIND_NS
-        }
+        self._links, self._rivals = (
+            {
+                child: link
+                for child, link in links.items()
+                if link.static or link.stamps[-1] <= stamp_ns + REWIND_NS
+            }
+            for links in (self._links, self._rivals)
+        )
+        for child in self._rivals.keys() - self._links.keys():
+            self._links[child] = self._rivals.pop(child)
+
+    def children_of(self, name: str) -> list[str]:
+        """All frames below it, however far."""
+        return [child for child in self._links if name in self._ancestry(child)[1:]]
+
+    def root_of(self, name: str) -> str | None:
+        """None for a frame that is not on /tf."""
+        is_known = any(name in (link.parent, link.child) for link in self._links.values())
+        return self._ancestry(name)[-1] if is_known else None
 
     def lookup(self, target: str, source: str, stamp_ns: int) -> Pose:
         """`target_from_source` at the stamp."""
         target, source = target.lstrip("/"), source.lstrip("/")
+        self._settle_rivals(stamp_ns)
         above_target, above_source = self._ancestry(target), self._ancestry(source)
         shared = next((name for name in above_source if name in above_target), None)
+        for above in (above_source, above_target):
+            for child in above[: above.index(shared) if shared else None]:
+                self._refuse_rivalry(child)
         if shared is None:
             known = sorted({*self._links, *(link.parent for link in self._links.values())})
             cure = (
@@ -131,6 +181,29 @@ class TransformBuffer:
         shared_from_target = self._chain(above_target[: above_target.index(shared)], stamp_ns)
         shared_from_source = self._chain(above_source[: above_source.index(shared)], stamp_ns)
         return np.linalg.solve(shared_from_target, shared_from_source)
+
+    def _settle_rivals(self, stamp_ns: int) -> None:
+        """A publisher that has fallen silent leaves the frame to the other."""
+        for child, rival in list(self._rivals.items()):
+            for silent, other in ((rival, self._links[child]), (self._links[child], rival)):
+                if not silent.static and silent.stamps[-1] < stamp_ns - _SILENT_NS:
+                    self._links[child] = other
+                    del self._rivals[child]
+                    break
+
+    def _refuse_rivalry(self, child: str) -> None:
+        if (rival := self._rivals.get(child)) is None:
+            return
+        link = self._links[child]
+        if rival.parent != link.parent:
+            first, second = sorted((rival.parent, link.parent))
+            raise TransformError(
+                f"the frame {child!r} has two parents, {first!r} and {second!r}: keep one. Attach "
+                "a camera by its driver's root frame, and start a ZED with publish_tf:=false. "
+                "Then start the node again"
+            )
+        if distance(link.samples[-1], rival.samples[-1]) > _STILL:
+            raise _two_publishers(link)
 
     def _ancestry(self, name: str) -> list[str]:
         names = [name]

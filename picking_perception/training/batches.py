@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from statistics import fmean
 
 import cv2
 import numpy as np
@@ -21,7 +22,7 @@ Batch = tuple[Tensor, list[Truth]]
 _LARGE_SIDE, _LARGE_EVERY = 512, 5
 """Now and then a batch of larger views, which can hold a fruit that fills the camera's frame."""
 _LONGEST_KEPT_SIDE = 1280
-_CACHED_IMAGES = 2500
+_CACHE_BYTES, _BYTES_FOR_A_PIXEL = 9e9, 4
 _SMALLEST_FRUIT_PX = 11
 
 
@@ -44,7 +45,10 @@ class Batches(Dataset[Batch]):
         self._true_color = len(classes) > 1
         counts = Counter(instance.label for image in images for instance in image.instances)
         self._rarity = 1 / np.array([max(counts[name], 1) for name in classes])
-        self._load = lru_cache(_CACHED_IMAGES // max(workers, 1))(self._read)
+        self._longest = max(_LONGEST_KEPT_SIDE, size)
+        pixels = fmean(min(image.width * image.height, self._longest**2) for image in images)
+        cached = int(_CACHE_BYTES / _BYTES_FOR_A_PIXEL / pixels / max(workers, 1))
+        self._load = lru_cache(cached)(self._read)
 
     def __getitem__(self, index: int) -> Batch:
         random = np.random.default_rng([self._seed, index])
@@ -55,12 +59,12 @@ class Batches(Dataset[Batch]):
         views = [self._view(random, side, close) for _ in range(count)]
         recolor = recolored if self._method.plain_views else relit
         images = np.stack([recolor(v.image, random, true_color=self._true_color) for v in views])
-        labels = ((v.boxes.astype(np.float32), v.classes, v.masks.copy()) for v in views)
+        labels = ((v.boxes.astype(np.float32), v.classes, v.masks.copy(), v.scene) for v in views)
         return torch.from_numpy(images), [Truth(*map(torch.from_numpy, each)) for each in labels]
 
     def _read(self, index: int) -> View:
-        longest = max(_LONGEST_KEPT_SIDE, self._size)
-        return View.read(self._images[index], self._classes, longest, masks=self._method.masks)
+        image = self._images[index]
+        return View.read(image, self._classes, self._longest, masks=self._method.masks)
 
     def _view(self, random: np.random.Generator, side: int, close: float) -> View:
         choice = random.random()

@@ -17,7 +17,7 @@ from picking_perception.core.arrays import Array, Image
 from picking_perception.core.files import whole_file
 from picking_perception.detection import graph
 from picking_perception.detection.card import SIZE_STEP
-from picking_perception.detection.decode import PROTOTYPES, decode_candidates
+from picking_perception.detection.decode import PROTOTYPES, SCENE, decode_candidates
 from picking_perception.detection.reference import Reference
 from picking_perception.detection.resize import Resize, Size
 from picking_perception.training.stored import Shortlist
@@ -73,9 +73,8 @@ def to_onnx(shortlist: Shortlist, size: Size) -> onnx.ModelProto:
     model = onnx.load_from_string(file.getvalue())
     for output, example in zip(model.graph.output, shortlist(image), strict=True):
         kind = output.type.tensor_type.elem_type
-        shape = (
-            [*example.shape[:2], "rows", "columns"] if output.name == PROTOTYPES else example.shape
-        )
+        is_map = output.name in (PROTOTYPES, SCENE)
+        shape = [*example.shape[:2], "rows", "columns"] if is_map else example.shape
         output.CopyFrom(helper.make_tensor_value_info(output.name, kind, shape))
     return model
 

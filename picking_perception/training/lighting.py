@@ -27,7 +27,8 @@ def motion_blurred(image: Image, length: float, angle: float) -> Image:
 def _shifted(image: Image, random: np.random.Generator, tones: Floats, true_color: bool) -> Image:
     """Another hue and saturation, with each pixel's brightness looked up in `tones`."""
     hue_range, saturations = (0.025, (0.8, 1.25)) if true_color else (0.25, (0.55, 1.6))
-    hue = (_LEVELS + random.uniform(-hue_range, hue_range) * 180 / math.tau).round() % 180
+    # Mostly small, or an orange could not be told from an apple.
+    hue = (_LEVELS + random.triangular(-hue_range, 0, hue_range) * 180 / math.tau).round() % 180
     saturation = _LEVELS * log_uniform(random, *saturations)
     table = np.stack([hue, saturation, tones], axis=1).clip(0, 255).astype(np.uint8)
     return cv2.cvtColor(

@@ -20,6 +20,7 @@ class Method:
     arch: str = "fast"
     backbone: str = "mobilenetv4_conv_small.e2400_r224_in1k"
     masks: bool = False
+    scene: bool = False
     freeze_backbone: bool = False
     alternating: bool = False
     optimizer: str = "muon"
@@ -37,6 +38,8 @@ class Method:
         _check_side("--view", self.view)
         if self.alternating and self.arch != "faster-rcnn":
             raise InputError("--alternating is for --arch faster-rcnn")
+        if self.scene and not (self.arch == "fast" and self.masks):
+            raise InputError("--scene is for --arch fast, with masks")
         if self.arch != "fast" and self.masks != self.arch.endswith("mask-rcnn"):
             raise InputError(f"--arch {self.arch} {'has no' if self.masks else 'always has'} masks")
 
@@ -80,6 +83,7 @@ class TrainingOptions:
     seed: int = 0
     shape: Literal["sphere", "pear", "cluster"] | None = None
     diameter_range: tuple[float, float] | None = None
+    pick: tuple[str, ...] = ()
     reference_image: Path | None = None
     credit: str = ""
     licence: str = ""

@@ -45,7 +45,8 @@ def stored_method(card: ModelCard) -> Method:
     if (name := card.training.get("architecture")) not in ARCHITECTURES:
         raise ModelError(f"{card.name}'s architecture is {name!r}, which this release lacks")
     backbone, masks = str(card.training.get("backbone")), bool(card.training.get("masks"))
-    return replace(ARCHITECTURES[name], backbone=backbone, masks=masks)
+    scene = bool(card.training.get("scene"))
+    return replace(ARCHITECTURES[name], backbone=backbone, masks=masks, scene=scene)
 
 
 def load_weights(network: Architecture, folder: Path, classes: Sequence[str] | None = None) -> None:

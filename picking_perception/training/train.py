@@ -8,14 +8,15 @@ from pathlib import Path
 
 import torch
 
-from picking_perception.core.crop import Crop
+from picking_perception.core.arrays import Image
 from picking_perception.core.errors import InputError
 from picking_perception.core.files import files_below
 from picking_perception.datasets.labelled import DataSet
 from picking_perception.datasets.load import load_data_set
+from picking_perception.datasets.scene_maps import SCENE_TAG
 from picking_perception.datasets.split import with_validation
 from picking_perception.detection.card import CARD_FILE, ModelCard, read_card
-from picking_perception.detection.meanings import guessed_classes
+from picking_perception.detection.meanings import crop_named, stated
 from picking_perception.detection.model import INT8_FILE, model_path
 from picking_perception.detection.resize import Resize
 from picking_perception.evaluation.plots import plot_losses, plot_precision_recall
@@ -33,11 +34,13 @@ from picking_perception.training.export import (
     SMALL_SHAPES,
     input_sizes,
     network_input,
+    torch_reference,
 )
 from picking_perception.training.fit import Budget, Fit, loader_workers
 from picking_perception.training.model_folder import write_model_folder
 from picking_perception.training.options import ARCHITECTURES, OPTIMIZERS, Method, TrainingOptions
-from picking_perception.training.stored import load_weights, stored_method
+from picking_perception.training.reference_picture import drawings
+from picking_perception.training.stored import Shortlist, load_weights, stored_method
 
 CHECKPOINT_FILE = "checkpoint.safetensors"
 
@@ -53,8 +56,8 @@ def train(options: TrainingOptions) -> ModelCard:
         raise InputError(f"{options.data}: training and validation each need a labelled object")
     method = _method(options, data, parent)
     card = _first_card(options, method, data, parent)
-    busiest = max(data.val, key=lambda image: len(image.instances)).path
-    picture = read_image(options.reference_image or busiest)
+    given = options.reference_image
+    pictures = [read_image(given)] if given else list(drawings(data.train))
 
     torch.manual_seed(options.seed)
     batches = Batches(
@@ -71,17 +74,28 @@ def train(options: TrainingOptions) -> ModelCard:
 
     card.training.update(steps=len(fit.losses), minutes=round(fit.seconds / 60, 1))
     fit.average.finish()
-    fitted = Resize.between((picture.shape[1], picture.shape[0]), (options.size,) * 2).scaled
+    reference = _best_known(pictures, fit.average.cpu(), card, options.size)
     with tempfile.TemporaryDirectory(dir=out, prefix=".partial-") as partial:
         folder = Path(partial)
-        reference = network_input(picture, fitted)[0]
-        card, evaluation = write_model_folder(fit.average.cpu(), card, data, reference, folder)
+        card, evaluation = write_model_folder(fit.average, card, data, reference, folder)
         plot_losses(fit.losses, folder / "loss.png")
         plot_precision_recall(evaluation, card.threshold, folder / "precision-recall.png")
         (out / INT8_FILE).unlink(missing_ok=True)
         for file in folder.iterdir():
             file.replace(out / file.name)
     return card
+
+
+def _best_known(pictures: list[Image], network: Architecture, card: ModelCard, size: int) -> Image:
+    """The picture in which the network is surest of its boxes, no larger than its input."""
+    shortlist = Shortlist(network, card.all_input_sizes)
+    picture = max(
+        pictures,
+        key=lambda each: torch_reference(shortlist, each, card.input_sizes[0]).best.scores.sum(),
+    )
+    fitted = Resize.between((picture.shape[1], picture.shape[0]), (size, size)).scaled
+    scaled: Image = network_input(picture, fitted)[0]
+    return scaled
 
 
 def _method(options: TrainingOptions, data: DataSet, parent: ModelCard | None) -> Method:
@@ -93,6 +107,9 @@ def _method(options: TrainingOptions, data: DataSet, parent: ModelCard | None) -
     outlined = [bool(i.outline) for image in data.train for i in image.instances if not i.crowd]
     if usual.arch == "fast":
         given.setdefault("masks", 2 * sum(outlined) >= len(outlined))
+    has_maps = any(SCENE_TAG in image.tags for image in data.train)
+    if given.setdefault("scene", has_maps and given.get("masks", False)) and not has_maps:
+        raise InputError(f"{options.data} has no scene maps to learn from")
     if given.get("optimizer", usual.optimizer) != usual.optimizer:
         given.setdefault("learning_rate", OPTIMIZERS[given["optimizer"]])
     if given.get("optimizer") == "sgd":
@@ -140,21 +157,19 @@ def _identity(
 def _first_card(
     options: TrainingOptions, method: Method, data: DataSet, parent: ModelCard | None
 ) -> ModelCard:
-    crop, looseness = Crop(guessed_classes(data.classes)), 1.0
+    crop, looseness = crop_named(data.classes), 1.0
     if parent and parent.crop.labels == data.classes:
         crop = parent.crop
     if (options.out / CARD_FILE).exists():  # What the user wrote in it outlives more training.
         earlier = read_card(options.out)
         crop, looseness = earlier.crop, earlier.box_looseness
-    crop = replace(
-        crop,
-        shape=options.shape or crop.shape,
-        diameter_range=options.diameter_range or crop.diameter_range,
-    )
+    crop = stated(crop, options.pick, options.diameter_range or ())
+    crop = replace(crop, shape=options.shape or crop.shape)
     training = {
         "architecture": method.arch,
         "backbone": method.backbone,
         "masks": method.masks,
+        "scene": method.scene,
         "command": options.command,
         "data": f"{len(data.train)} training and {len(data.val)} validation images",
         "credit": options.credit or data.credit or "not stated",

@@ -12,7 +12,8 @@ class Truth(NamedTuple):
     """(n, 4): x1, y1, x2, y2 in the view's pixels."""
     classes: Tensor
     masks: Tensor
-    """As in View."""
+    scene: Tensor
+    """Both as in View."""
 
     def to(self, device: torch.device) -> "Truth":
         return Truth(*(part.to(device) for part in self))

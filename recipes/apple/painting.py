@@ -1,69 +1,170 @@
-"""Painting fruit of other varieties, and things that look like fruit but are not."""
+"""Other varieties, other light, and things that look like fruit or leaves but are not."""
 
 import cv2
 import numpy as np
 
-# Hue (degrees), saturation and gain in brightness: green, yellow, orange, red and dark red.
+from picking_perception.core.scene import Material
+
+# Hue (degrees), saturation and gain in brightness: from pale green to dark red. None is orange.
 VARIETIES = [
-    (80, 0.55, 1.0),
-    (66, 0.5, 1.1),
-    (52, 0.65, 1.15),
-    (22, 0.65, 1.05),
-    (0, 0.75, 0.9),
+    (85, 0.3, 1.0),
+    (80, 0.5, 1.0),
+    (66, 0.45, 1.1),
+    (54, 0.55, 1.15),
+    (4, 0.7, 0.95),
     (348, 0.65, 0.5),
 ]
+
+
+def _hsv(pixels):
+    return cv2.cvtColor(pixels.astype(np.float32) / 255, cv2.COLOR_RGB2HSV)
+
+
+def _rgb(hsv):
+    hsv[..., 1:] = hsv[..., 1:].clip(0, 1)
+    return _bytes(cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB) * 255)
+
+
+def _bytes(values):
+    return values.clip(0, 255).astype(np.uint8)
+
+
+def noise(shape, cells, random):
+    coarse = random.normal(0, 1, cells).astype(np.float32)
+    return cv2.resize(coarse, shape[1::-1], interpolation=cv2.INTER_CUBIC)[..., None]
 
 
 def recolored(pixels, random):
     """The pixels with their shading kept, in the colour of a random variety."""
     hue, saturation, gain = VARIETIES[random.integers(len(VARIETIES))]
-    hsv = cv2.cvtColor(pixels.astype(np.float32) / 255, cv2.COLOR_RGB2HSV)
+    hsv = _hsv(pixels)
     blush = ((hsv[..., 0] + 120) % 360 - 150).clip(-50, 50)
     hsv[..., 0] = (hue + random.normal(0, 4) + blush * random.uniform(0, 0.3)) % 360
-    hsv[..., 1] = hsv[..., 1].clip(0, 1) ** 0.5 * saturation * random.uniform(1.1, 1.7)
+    hsv[..., 1] = hsv[..., 1].clip(0, 1) ** 0.5 * saturation * random.uniform(1.0, 1.6)
     hsv[..., 2] *= gain * random.uniform(0.85, 1.1)
-    hsv[..., 1:] = hsv[..., 1:].clip(0, 1)
-    return (cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB) * 255).astype(np.uint8)
+    return _rgb(hsv)
 
 
 def without_red(pixels, random):
-    """The whole scene with all that is red turned green or yellow, even the glimpses."""
-    hsv = cv2.cvtColor(pixels.astype(np.float32) / 255, cv2.COLOR_RGB2HSV)
+    """The whole scene with all that is red turned green, even the glimpses."""
+    hsv = _hsv(pixels)
     hue = (hsv[..., 0] + 90) % 360 - 90
     share = np.clip((random.uniform(42, 60) - hue) / 12, 0, 1)
-    wanted = random.uniform(48, 100) + hue * random.uniform(0, 0.25)
+    wanted = random.uniform(60, 100) + hue * random.uniform(0, 0.25)
     hsv[..., 0] = (hue + share * (wanted - hue)) % 360
-    return (cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB) * 255).clip(0, 255).astype(np.uint8)
+    hsv[..., 1] *= 1 - share * random.uniform(0, 0.5)
+    return _rgb(hsv)
 
 
-def whitened(piece, random):
-    """An RGBA fruit turned into a white ball, with the light and shade of a real photo."""
-    grey = cv2.GaussianBlur(piece[..., :3].max(axis=2), (0, 0), len(piece) / 12).astype(np.float32)
-    shade = random.uniform(195, 265) + (grey - grey.mean()) * random.uniform(0.2, 0.9)
-    tint = np.array([random.uniform(0.92, 1), random.uniform(0.95, 1), 1])
-    outline, middle = np.zeros(grey.shape, np.uint8), np.array(grey.shape[::-1]) // 2
-    cv2.ellipse(outline, middle.tolist(), (middle - 2).tolist(), 0, 0, 360, 255, -1, cv2.LINE_AA)
-    return np.dstack([(shade[..., None] * tint).clip(0, 255), outline]).astype(np.uint8)
+def backlit(pixels, random):
+    """As a camera exposes for the sky: dark, grey-blue shade with burnt-out patches of sun."""
+    hsv = _hsv(pixels)
+    hsv[..., 1] *= random.uniform(0.35, 0.8)
+    light = (_rgb(hsv) / np.float32(255)) ** random.uniform(1.4, 2.4)
+    sun = (noise(pixels.shape, (22, 22), random) * 3 - random.uniform(1.5, 4)).clip(0, 1)
+    shade = random.uniform(0.55, 1.1) * random.normal((0.92, 1, 1.2), (0.06, 0.02, 0.12))
+    return _bytes(255 * light * (shade + sun * random.uniform(0.5, 1.8)))
 
 
-def _noise(shape, cells, random):
-    coarse = random.normal(0, 1, cells).astype(np.float32)
-    return cv2.resize(coarse, shape[1::-1], interpolation=cv2.INTER_CUBIC)[..., None]
+def under_lamps(pixels, scene, masks, random):
+    """Night: the sky and what is far are black, and each fruit has a lamp's highlight."""
+    height, width = scene.shape
+    fruit = np.any([np.zeros(scene.shape, bool), *masks], axis=0)
+    near = cv2.dilate(fruit.view(np.uint8), np.ones((25, 25))).astype(np.float32)[..., None]
+    near = cv2.blur(near, (25, 25))[..., None] + noise(scene.shape, (9, 9), random)
+    light = (near + random.uniform(0.2, 1.2)).clip(0.08, 1) * random.uniform(0.7, 1.5)
+    is_sky = (scene == Material.SKY) | ((pixels[..., 2] > 205) & ~fruit)
+    light *= 1 - cv2.blur(is_sky.astype(np.float32), (3, 3))[..., None]
+    glints = np.zeros((height, width), np.float32)
+    for mask in masks:
+        x, y, across, down = cv2.boundingRect(mask.view(np.uint8))
+        spot = (np.array([x, y]) + random.normal(0.5, 0.08, 2) * (across, down)).astype(int)
+        cv2.circle(glints, spot.tolist(), max(min(across, down) // 12, 1), 1, cv2.FILLED)
+    glints = (cv2.GaussianBlur(glints, (0, 0), 1.5) * fruit)[..., None] * random.uniform(0, 1)
+    lit = (pixels / np.float32(255)) ** random.uniform(1.2, 2) * light + glints
+    return _bytes(255 * lit * random.normal(1, (0.1, 0.03, 0.12)))
 
 
-def speckled(piece, size, random):
-    """An RGBA fruit enlarged to `size`, with the crisp edge, streaks and dots of a close-up."""
-    zoom = size / max(piece.shape)
-    piece = cv2.resize(piece, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC).astype(
-        np.float32
-    )
-    streaks = (
-        _noise(piece.shape, (5, 40), random) * random.uniform(0, 0.1) * np.array([0.3, 1.5, 1])
-    )
-    dots = (_noise(piece.shape, (70, 70), random) > 2.2) * random.uniform(-25, 55)
-    piece[..., :3] = piece[..., :3] * (1 + streaks) + dots
-    piece[..., 3] = (cv2.GaussianBlur(piece[..., 3], (0, 0), zoom) - 150) * max(zoom, 1) * 2 + 127
-    return piece.clip(0, 255).astype(np.uint8)
+def _grid(size):
+    side = max(int(size), 8)
+    return np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j].astype(np.float32)
+
+
+def _piece(colors, inside):
+    return _bytes(np.dstack([colors * np.ones((*inside.shape, 3)), inside * 255]))
+
+
+def relit_piece(piece, random):
+    """An RGBA piece with light from one side."""
+    ramp = np.linspace(-1, 1, piece.shape[1])[:, None] * random.uniform(0, 0.45)
+    return _bytes(np.dstack([piece[..., :3] * (random.uniform(0.6, 1.15) + ramp), piece[..., 3]]))
+
+
+def ball(size, texture, random):
+    """A tennis ball, a white or a coloured one, or one that is wrapped in `texture`."""
+    y, x = _grid(size) * 1.04
+    z = np.sqrt((1 - x * x - y * y).clip(0))
+    sun = random.normal((0, 0, 0.7), 0.6)
+    facing = np.dstack([x, y, z]) @ (sun / np.linalg.norm(sun))
+    shade = (random.uniform(0.4, 0.8) + random.uniform(0.2, 0.7) * facing.clip(0))[..., None]
+    kind = random.choice(["tennis", "white", "coloured", "wrapped"], p=[0.5, 0.12, 0.1, 0.28])
+    if kind == "tennis":
+        hsv = np.float32([[[random.uniform(62, 92), random.uniform(0.5, 0.85), 0.9]]])
+        felt = _rgb(hsv) * (1 + random.uniform(0.01, 0.06) * noise(x.shape, (60, 60), random))
+        turned = np.dstack([x, y, z]) @ cv2.Rodrigues(random.normal(0, 2, 3))[0]
+        off_seam = turned[..., 2] - 0.9 * (turned[..., 0] ** 2 - turned[..., 1] ** 2)
+        seam = np.exp(-((off_seam / 0.075) ** 2))[..., None]
+        groove = np.exp(-((off_seam / 0.16) ** 2))[..., None] * random.uniform(0.1, 0.45)
+        colors = felt * (1 - groove) * (1 - seam) + seam * random.uniform(110, 235)
+    elif kind == "wrapped":
+        colors = cv2.resize(texture, x.shape)
+    elif kind == "white":
+        colors = random.uniform(210, 300) * random.normal(1, 0.03, 3)
+    else:
+        colors = _rgb(np.float32([[[random.uniform(150, 320), random.uniform(0, 1), 0.85]]]))
+    if random.random() < 0.4:
+        shade = shade * (1 + noise(x.shape, (3, 3), random)).clip(0.55, 1.25)
+    return _piece(colors * shade, z > 0)
+
+
+def leaf(size, random):
+    y, x = _grid(size)
+    inside = abs(y) < random.uniform(0.25, 0.6) * (1 - x**2) * (1 + 0.04 * np.sin(50 * x))
+    veins = (abs(y) < 0.015) | (np.sin(22 * (x - abs(y))) > 0.96)
+    shade = (1 + random.uniform(0, 0.25) * veins + random.normal(0, 0.12) * np.sign(y))[..., None]
+    shade = shade + 0.15 * noise(x.shape, (4, 4), random) + 0.05 * noise(x.shape, (40, 40), random)
+    color = np.array([random.uniform(0.4, 1), 1, random.uniform(0.25, 1.05)])
+    return _piece(shade * color * random.uniform(40, 200), inside)
+
+
+def pole(length, width, texture, random):
+    """Bark, steel, wire, hose, tape or a green cane: long, and a little bent."""
+    rows, columns = int(width + 0.06 * length) + 4, int(length)
+    y, x = np.mgrid[:rows, :columns].astype(np.float32)
+    bend = 0.012 * length * random.uniform(0, 1) * noise(x.shape, (1, 6), random)[..., 0]
+    across = (y - rows / 2 - bend) / (width / 2)
+    kind = random.choice(["bark", "grey", "green", "tape", "any"], p=[0.3, 0.25, 0.2, 0.1, 0.15])
+    colors = {
+        "bark": np.array([110, 90, 75]) * random.uniform(0.25, 1.7) * random.normal(1, 0.07, 3),
+        "grey": random.uniform(10, 240) * random.normal((0.97, 1, 1.08), 0.04),
+        "green": random.uniform((20, 90, 20), (110, 170, 100)),
+        "tape": np.where(
+            np.sin((x + y) / max(width, 4))[..., None] > 0, (200, 40, 45), (225, 220, 230)
+        ),
+        "any": cv2.resize(texture, (columns, rows)),
+    }[kind]
+    grain = noise(x.shape, (max(rows // 3, 2), max(columns // 8, 2)), random)
+    rounding = random.uniform(0, 0.5) * across[..., None].clip(-1, 1)
+    shade = 1 + rounding - abs(rounding) * 0.6 + grain * random.uniform(0, 0.2) * (kind == "bark")
+    shade = shade * (1 + random.uniform(0, 0.25) * noise(x.shape, (2, 14), random))
+    return _piece(colors * shade, ((1 - abs(across)) * width / 2 + 0.5).clip(0, 1))
+
+
+def net(size, random):
+    y, x = np.mgrid[:size, :size]
+    mesh, strand = random.integers(12, 45), random.integers(1, 4)
+    color = random.uniform((20, 70, 20), (90, 160, 100)) if random.random() < 0.6 else 30
+    return _piece(color, (x % mesh < strand) | (y % mesh < strand))
 
 
 def paste(canvas, piece, center, random):
@@ -71,46 +172,7 @@ def paste(canvas, piece, center, random):
     middle = (piece.shape[1] / 2, piece.shape[0] / 2)
     move = cv2.getRotationMatrix2D(middle, random.uniform(0, 360), 1)
     move[:, 2] += np.subtract(center, middle)
-    layer = cv2.warpAffine(piece, move, canvas.shape[1::-1])
+    layer = cv2.warpAffine(piece, move, canvas.shape[1::-1], borderValue=0)
     share = layer[..., 3].astype(np.float32) / 255
     canvas[:] = cv2.blendLinear(layer[..., :3].copy(), canvas, share, 1 - share)
-    return share > 0.5
-
-
-def _shape(size, random):
-    """A leaf, a branch, a white ball, a strip of red tape or a gripper's finger, as RGBA."""
-    side = int(size * random.uniform(0.9, 1.7))
-    y, x = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
-    kind = random.choice(
-        ["leaf", "branch", "ball", "tape", "finger"], p=[0.5, 0.1, 0.12, 0.2, 0.08]
-    )
-    shade = 1 + 0.15 * _noise(x.shape, (4, 4), random)[..., 0]
-    if kind == "leaf":
-        inside = abs(y) < random.uniform(0.3, 0.6) * (1 - x**2) * (1 + 0.04 * np.sin(50 * x))
-        veins = (abs(y) < 0.015) | (np.sin(22 * (x - abs(y))) > 0.96)
-        shade += 0.25 * veins + 0.12 * np.sign(y) + 0.06 * _noise(x.shape, (40, 40), random)[..., 0]
-        color = np.array(
-            [random.uniform(0.45, 0.95), 1, random.uniform(0.25, 0.7)]
-        ) * random.uniform(50, 190)
-    elif kind == "ball":
-        bulge = np.sqrt((1 - (x**2 + y**2) / 0.45).clip(0))
-        inside, shade = bulge > 0, 0.7 + random.uniform(0.1, 0.3) * (bulge - y)
-        color = random.uniform(190, 255) * np.array([random.uniform(0.9, 1), 0.98, 1])
-    else:
-        inside = (abs(y) < random.uniform(0.05, 0.1 if kind == "branch" else 0.3)) & (abs(x) < 0.98)
-        color = {
-            "branch": np.array([110, 85, 65]) * random.uniform(0.4, 1.3),
-            "tape": np.array(
-                [random.uniform(170, 255), random.uniform(10, 90), random.uniform(10, 70)]
-            ),
-            "finger": np.full(3, random.uniform(15, 200)),
-        }[kind]
-    return np.dstack([(shade[..., None] * color).clip(0, 255), inside * 255]).astype(np.uint8)
-
-
-def add_distractors(canvas, size, random):
-    """Paints things of about `size` pixels that are no fruit, and returns what they cover."""
-    covered = np.zeros(canvas.shape[:2], bool)
-    for _ in range(random.integers(2, 5 + int(900 / size))):
-        covered |= paste(canvas, _shape(size, random), random.uniform(0, len(canvas), 2), random)
-    return covered
+    return share > 0.4

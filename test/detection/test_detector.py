@@ -9,8 +9,7 @@ from picking_perception.core.detections import box_iou
 from picking_perception.core.errors import InferenceError, ModelError, SettingsError
 from picking_perception.detection import detector as detector_module
 from picking_perception.detection.detector import Detector
-from picking_perception.detection.meanings import guessed_classes
-from picking_perception.detection.model import load_model
+from picking_perception.detection.loading import load_model
 from picking_perception.detection.resize import PADDING, Resize
 from picking_perception.detection.runtimes.catalogue import gpu_is_present
 from picking_perception.detection.settings import DetectionSettings
@@ -146,15 +145,6 @@ def test_a_cut_off_onnx_file_is_named(model_copy):
 def test_an_unknown_class_is_refused_with_the_nearest():
     with pytest.raises(SettingsError, match="did you mean 'apple'"):
         detector(classes=("aple",))
-
-
-def test_names_say_which_classes_may_be_picked():
-    names = ["fully_ripened", "half_ripened", "green", "RottenApple", "pears", "occluded"]
-    names += ["apple leaf", "non-ripe", "over_ripe", "rottenapples", "person", "1_0_0", "未成熟"]
-    picked = [c.name for c in guessed_classes(names) if c.ripe and not (c.defective or c.occluded)]
-    assert picked == ["fully_ripened", "pears"]
-    assert guessed_classes(["green apple"])[0].ripe
-    assert [c.ripe for c in guessed_classes(["person", "apple", "toothbrush"])] == [0, 1, 0]
 
 
 def test_signals_still_arrive_after_openvino_sessions_end_out_of_order():

@@ -8,7 +8,8 @@ import pytest
 from picking_perception.core.errors import InferenceError
 from picking_perception.detection.detector import Detector
 from picking_perception.detection.graph import shape_of
-from picking_perception.detection.model import INT8_FILE, load_model, shipped_models
+from picking_perception.detection.loading import load_model
+from picking_perception.detection.model import INT8_FILE, shipped_models
 from picking_perception.detection.network import prepared_graph
 from picking_perception.detection.runtimes import catalogue, tensor_rt
 from picking_perception.detection.runtimes.engine_cache import CachedEngine

@@ -7,7 +7,7 @@ import pytest
 from picking_perception.core.detections import Detections, box_iou
 from picking_perception.core.errors import SettingsError
 from picking_perception.detection.detector import Detector
-from picking_perception.detection.model import load_model
+from picking_perception.detection.loading import load_model
 from picking_perception.detection.seams import joined
 from picking_perception.detection.settings import DetectionSettings
 from picking_perception.detection.tiling import plan_tiles

@@ -3,7 +3,8 @@
 import pytest
 import torch
 
-from picking_perception.detection.model import WEIGHTS_FILE, load_model, shipped_models
+from picking_perception.detection.loading import load_model
+from picking_perception.detection.model import WEIGHTS_FILE, shipped_models
 from picking_perception.detection.reference import read_reference
 from picking_perception.detection.resize import Resize
 from picking_perception.training.stored import stored_shortlist

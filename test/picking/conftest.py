@@ -9,6 +9,7 @@ from picking_perception.core.camera import Camera
 from picking_perception.core.crop import Crop, FruitClass
 from picking_perception.core.detections import Detections
 from picking_perception.core.frame import Depth, Frame
+from picking_perception.core.scene import Material, SceneMap
 from picking_perception.picking.settings import PickingSettings
 from picking_perception.pipeline import Pipeline
 
@@ -27,6 +28,8 @@ class Thing:
     radii: np.ndarray
     color: tuple
     kind: int | None = None
+    material: Material = Material.RIGID
+    has_depth: bool = True
 
 
 class Stage:
@@ -38,26 +41,33 @@ class Stage:
         self.settings = PickingSettings(**settings)
         self.pipeline = Pipeline(self.settings, crop, None)
         self.camera, self.things, self.now_ns = camera, [], 0
+        self.odometry_error = np.zeros(3)
         self.rng = np.random.default_rng(0)
         pixels = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), axis=-1)
         self._rays = camera.rays(pixels.astype(float)).astype(np.float32)
 
-    def add(self, centers, radii, color, kind=None):
+    def add(self, centers, radii, color, kind=None, material=Material.RIGID):
+        material = material if kind is None else Material.FRUIT
         centers = np.array(centers, float).reshape(-1, 3)
-        self.things.append(Thing(centers, np.broadcast_to(radii, centers.shape), color, kind))
+        self.things.append(
+            Thing(centers, np.broadcast_to(radii, centers.shape), color, kind, material)
+        )
         return self.things[-1]
 
     def fruit(self, center, diameter=0.074, color=RED, kind=0):
         return self.add(center, diameter / 2, color, kind)
 
     def leaf(self, center, half_width, half_height):
-        return self.add(center, (half_width, half_height, 0.001), GREEN)
+        return self.add(center, (half_width, half_height, 0.001), GREEN, material=Material.LEAF)
 
     def branch(self, center, half_length=0.3, radius=0.004):
         return self.add(center, (half_length, radius, radius), BROWN)
 
     def gripper(self, center, radius):
         return self.add(center, radius, GREY)
+
+    def hand(self, center):
+        return self.add(center, (0.045, 0.05, 0.02), (220, 165, 135), material=Material.PERSON)
 
     def remove(self, thing):
         self.things = [other for other in self.things if other is not thing]
@@ -74,7 +84,10 @@ class Stage:
                 nearer = (chord > 0) & (hit > 0) & (hit < depth)
                 depth[nearer], owner[nearer] = hit[nearer], index
         color = np.uint8([thing.color for thing in self.things] + [(50, 90, 45)])[owner]
+        color += self.rng.integers(0, 2, color.shape, np.uint8)
         depth += self.rng.normal(0, 0.002, depth.shape) * depth**2
+        depth *= np.array([thing.has_depth for thing in self.things] + [True])[owner]
+        materials = np.uint8([thing.material for thing in self.things] + [Material.LEAF])[owner]
         boxes, kinds, grids = [], [], []
         for index, thing in enumerate(self.things):
             y, x = np.nonzero(owner == index)
@@ -85,26 +98,46 @@ class Stage:
                 rows, columns = ((v.min() + steps * (np.ptp(v) + 1)).astype(int) for v in (y, x))
                 grids.append(owner[np.ix_(rows, columns)] == index)
         self.now_ns += self.frame_ns
-        moved = np.eye(4)
-        moved[:3, 3] = eye
+        true, moved = np.eye(4), np.eye(4)
+        true[:3, 3] = eye
+        moved[:3, 3] = np.add(eye, self.odometry_error)
         frame = Frame(
             color=color,
             depth=Depth(np.rint(1000 * depth).astype(np.uint16) * (depth > 0.2), 0.001),
             camera=self.camera,
             stamp_ns=None if still else self.now_ns,
-            poses={"world": LOOKING_ALONG_Y @ moved, "rest": moved, "wrist": np.eye(4)},
+            poses={
+                "world": LOOKING_ALONG_Y @ moved,
+                "rest": moved,
+                "wrist": np.eye(4),
+                "base": true,
+            },
         )
         return frame, Detections(
             np.array(boxes, float).reshape(-1, 4),
             np.full(len(boxes), 0.9),
             np.array(kinds, int),
             np.array(grids) if masks else None,
+            scene=SceneMap(materials),
         )
 
     def look(self, eye=(0, 0, 0), *, frames=1):
         for _ in range(frames):
             targets = self.pipeline.process(*self.render(eye))
         return targets
+
+    def claim(self):
+        return self.pipeline.claim(self.now_ns).target
+
+    @property
+    def claimed(self):
+        """What ~/claimed would hold."""
+        claim = self.pipeline.live_claim(self.now_ns)
+        return claim.target if claim and not claim.obstacle else None
+
+    @property
+    def obstacle(self):
+        return self.pipeline.live_claim(self.now_ns).obstacle
 
     def still(self, **options):
         return self.pipeline.process(*self.render(still=True, **options))

@@ -6,9 +6,9 @@ from scipy.spatial.transform import Rotation
 
 from picking_perception.core.crop import Crop, FruitClass
 from picking_perception.core.errors import InputError, SettingsError, TransformError
-from picking_perception.core.geometry import orientations, unit
-from picking_perception.core.targets import Status
-from picking_perception.picking.choose.chooser import error_bounds
+from picking_perception.core.geometry import error_bounds, orientations, unit
+from picking_perception.core.reasons import Status
+from picking_perception.core.scene import Material
 from picking_perception.picking.settings import PickingSettings
 from picking_perception.sources.images import write_image
 
@@ -33,19 +33,19 @@ def test_a_branch_that_no_allowed_path_avoids_blocks(make_stage):
 
 
 @pytest.mark.parametrize(
-    ("color", "offset", "status"),
+    ("material", "offset", "reason"),
     [
-        ((60, 125, 50), 0.036, Status.PICKABLE),
-        ((100, 75, 50), 0.036, Status.BLOCKED),
-        ((60, 125, 50), 0.015, Status.BLOCKED),
+        (Material.LEAF, 0.036, None),
+        (Material.RIGID, 0.036, "wood"),
+        (Material.LEAF, 0.015, "unseen"),
     ],
     ids=["a leaf brushes the path", "wood in the same place", "a leaf hides much of the path"],
 )
-def test_leaves_give_way_but_what_they_hide_is_not_free(make_stage, color, offset, status):
+def test_leaves_give_way_but_what_they_hide_is_not_free(make_stage, material, offset, reason):
     stage = make_stage(approach_cone=0.0)
     stage.fruit(AHEAD)
-    stage.add((offset, 0, 0.6), (0.015, 0.03, 0.001), color)
-    assert stage.still().statuses == (status,)
+    stage.add((offset, 0, 0.6), (0.015, 0.03, 0.001), (60, 125, 50), material=material)
+    assert stage.still().reasons == (reason,)
 
 
 def test_a_path_out_of_the_image_is_not_free(make_stage):
@@ -59,7 +59,7 @@ def test_a_leaf_green_neighbour_is_no_leaf(make_stage):
     stage.fruit(AHEAD)
     stage.fruit((0.055, 0, 0.6), color=(70, 140, 50))
     targets = stage.still()
-    assert targets.statuses == (Status.PICKABLE, Status.BLOCKED)
+    assert targets.reasons == (None, "fruit")
     assert targets.centers[0, 2] == pytest.approx(0.6, abs=0.003)
 
 
@@ -114,7 +114,8 @@ def test_the_colour_rule(make_stage, hues, second):
 @pytest.mark.parametrize(
     ("settings", "status"),
     [
-        ({"max_reach": 0.5}, Status.PICKABLE),
+        ({"max_reach": 0.5}, Status.OUT_OF_REACH),
+        ({"hand_eye_error": 0.005}, Status.UNCERTAIN),
         ({"arm_frame": "rest", "max_reach": 0.5}, Status.OUT_OF_REACH),
         ({"arm_frame": "rest", "min_reach": 0.8}, Status.OUT_OF_REACH),
         ({"workspace": "world -1 0.6 -1 1 0.8 1"}, Status.PICKABLE),
@@ -130,8 +131,8 @@ def test_reach_and_tolerance(make_stage, settings, status):
 
 
 def test_a_missing_transform_is_named(make_stage):
-    with pytest.raises(TransformError, match="base"):
-        make_stage(target_frame="base").still()
+    with pytest.raises(TransformError, match="map"):
+        make_stage(target_frame="map").still()
 
 
 @pytest.mark.parametrize("way", ["neither", "keep_out", "image_mask"])
@@ -179,7 +180,7 @@ def test_new_settings_apply_whole_or_not_at_all(tracked, tmp_path):
         {"workspace": "base 1 0 0 0 1 1"},
         {"workspace": " "},
         {"ripe_hue": (10,)},
-        {"min_reach": 2.0},
+        {"min_reach": 2.0, "arm_frame": "base"},
     ],
 )
 def test_bad_settings_are_named(settings):

@@ -7,8 +7,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from picking_perception.core.crop import Crop, FruitClass
-from picking_perception.core.targets import Status
-from picking_perception.reporting.records import frame_record, target_record
+from picking_perception.core.reasons import Status
+from picking_perception.reporting.records import claim_record, frame_record
 
 GRAPE = Crop((FruitClass("grape"),), "cluster", (0.05, 0.2))
 PAIRS = Crop((FruitClass("one"), FruitClass("two", group=True)))
@@ -79,19 +79,19 @@ def test_the_cane_that_a_bunch_hangs_from_does_not_hide_it(vine):
 def test_the_cut_stays_when_a_leaf_comes_to_hide_the_top(vine):
     vine.add(MIDDLE + berries(), 0.012, PURPLE, kind=0)
     vine.look(frames=3)
-    claimed = target_record(vine.pipeline.claim(vine.now_ns), 0)
+    claimed = claim_record(vine.pipeline.claim(vine.now_ns))
     assert claimed["cut_point"] == pytest.approx(true_cut(), abs=0.015)
     vine.leaf((0, -0.08, 0.62), 0.09, 0.05)
     (line,) = frame_record(0, vine.look(frames=4))["targets"]
     assert line["cut_point"] == pytest.approx(claimed["cut_point"], abs=0.008)
     vine.look(frames=30)
-    held = vine.pipeline.claimed(vine.now_ns)
+    held = vine.claimed
     assert held.cut_points[0] == pytest.approx(claimed["cut_point"], abs=0.015)
 
 
 def test_round_fruit_have_no_cut_point(stage):
     stage.fruit(MIDDLE)
-    assert "cut_point" not in target_record(stage.still(), 0)
+    assert "cut_point" not in frame_record(0, stage.still())["targets"][0]
 
 
 @pytest.mark.parametrize("masks", [True, False])

@@ -8,7 +8,7 @@ from picking_perception.core.crop import Crop, FruitClass
 from picking_perception.core.detections import Detections
 from picking_perception.core.errors import InputError
 from picking_perception.core.frame import Depth
-from picking_perception.core.targets import Status
+from picking_perception.core.reasons import Status
 
 CENTER = np.array([0.03, -0.02, 0.6])
 
@@ -114,10 +114,10 @@ def test_depth_in_the_wrong_unit_is_named_and_nothing_is_offered(stage, metres_p
     stage.fruit(CENTER)
     frame, boxes = stage.render(still=True)
     wrong = replace(frame, depth=Depth(frame.depth.values, metres_per_unit))
-    assert Status.PICKABLE not in stage.pipeline.process(wrong, boxes).statuses
-    assert "wrong unit" in stage.pipeline.warnings[0]
-    stage.pipeline.process(frame, boxes)
-    assert not stage.pipeline.warnings
+    targets = stage.pipeline.process(wrong, boxes)
+    assert Status.PICKABLE not in targets.statuses
+    assert "wrong unit" in targets.fault
+    assert not stage.pipeline.process(frame, boxes).fault
 
 
 def test_a_mask_says_which_of_two_fruit_in_one_box_is_meant(stage):

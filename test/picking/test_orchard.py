@@ -1,10 +1,12 @@
 """A short form of benchmarks/picking_accuracy.py, with room for the smaller sample."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from picking_perception.core.crop import Crop, FruitClass
-from picking_perception.core.targets import Status
+from picking_perception.core.reasons import Status
 from picking_perception.evaluation import spatial
 from picking_perception.picking.settings import PickingSettings
 from picking_perception.pipeline import Pipeline
@@ -23,7 +25,7 @@ SETTINGS = PickingSettings(target_frame=WORLD_FRAME)
 def process(pipeline, view, rng):
     """The targets, and the truth of each."""
     truth = view.truth.select(view.truth.visible >= 0.25)
-    targets = pipeline.process(view.frame, truth.detections(rng))
+    targets = pipeline.process(view.frame, replace(truth.detections(rng), scene=view.scene))
     return targets, truth.select(spatial.match_boxes(targets.detections.boxes, truth))
 
 

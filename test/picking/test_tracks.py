@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from picking_perception.core.targets import Status
+from picking_perception.core.reasons import Status
 from picking_perception.picking.track import memory
 
 AHEAD = np.array([0.0, 0.0, 0.7])
@@ -123,10 +123,12 @@ def test_a_jump_back_in_time_starts_afresh(tracked):
 def test_a_long_row_is_counted_in_bounded_memory(make_stage, monkeypatch):
     monkeypatch.setattr(memory, "MOST_TRACKS", 50)
     stage = make_stage(target_frame="rest", confirm_frames=1)
-    for x in (-0.1, 0.1):
-        stage.fruit((x, 0, 0.7))
-    frame, boxes = stage.render()
+    pair, shots = [stage.fruit((x, 0, 0.7)) for x in (-0.1, 0.1)], []
+    for apart in (0, 0.1):
+        pair[0].centers[0, 1], pair[1].centers[0, 1] = apart, -apart
+        shots.append(stage.render())
     for step in range(300):
+        frame, boxes = shots[step % 2]
         pose = np.eye(4)
         pose[0, 3] = 3 * step
         stage.pipeline.process(replace(frame, stamp_ns=step, poses={"rest": pose}), boxes)

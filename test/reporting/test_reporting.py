@@ -9,10 +9,12 @@ import pytest
 from picking_perception.core.camera import Camera
 from picking_perception.core.detections import Detections
 from picking_perception.core.frame import Frame
-from picking_perception.core.targets import Census, Status, Targets
+from picking_perception.core.reasons import Reason, Status
+from picking_perception.core.targets import Census, Targets
+from picking_perception.picking.claims import Claim
 from picking_perception.reporting.annotate import STATUS_COLORS, annotate, annotate_targets
 from picking_perception.reporting.faults import MAX_KINDS, Fault, Faults
-from picking_perception.reporting.records import frame_record, target_record
+from picking_perception.reporting.records import claim_record, frame_record
 from picking_perception.reporting.report import MAX_PICTURES, Report
 from picking_perception.reporting.summary import summary_record
 from picking_perception.reporting.tables import csv_rows
@@ -34,7 +36,7 @@ TARGETS = Targets(
     ),
     labels=("apple", "apple"),
     ids=np.array([7, -1]),
-    statuses=(Status.PICKABLE, Status.NO_DEPTH),
+    reasons=(None, Reason.NO_DEPTH),
     centers=np.array([[5.5, -0.1, 0.95], NOWHERE]),
     surfaces=np.array([[5.5, -0.063, 0.95], NOWHERE]),
     diameters=np.array([0.074, np.nan]),
@@ -63,6 +65,8 @@ def test_a_frame_record_is_strict_json_with_null_for_what_is_unknown():
     located, unlocated = record.pop("targets")
     assert record == {
         "frame": 3,
+        "ready": True,
+        "fault": None,
         "stamp": 1_800_000_000.123456789,
         "stamp_ns": TARGETS.stamp_ns,
         "frame_id": "odom",
@@ -80,6 +84,7 @@ def test_a_frame_record_is_strict_json_with_null_for_what_is_unknown():
         "orientation": [0.5, -0.5, 0.5, 0.5],
         "visible": 0.8,
         "status": "pickable",
+        "reason": None,
     }
     unknown = {"center", "surface", "diameter", "covariance", "approach", "orientation", "visible"}
     assert {key for key, value in unlocated.items() if value is None} == unknown
@@ -88,7 +93,10 @@ def test_a_frame_record_is_strict_json_with_null_for_what_is_unknown():
 def test_a_lone_target_carries_its_stamp_and_frame():
     line = frame_record(0, TARGETS)
     header = {key: line[key] for key in ("stamp", "stamp_ns", "frame_id")}
-    assert target_record(TARGETS, 1) == header | line["targets"][1]
+    assert (
+        claim_record(Claim("c", TARGETS[1:], None, 1))
+        == {"claim": "c"} | header | line["targets"][1]
+    )
 
 
 def test_a_still_with_no_fruit_has_a_record():

@@ -17,12 +17,12 @@ def wait_while(name):
         time.sleep(0.02)
 
 
-def troubled_load(detector, settings, on_progress):
+def troubled_load(detector, settings, on_progress, **options):
     if not Path("built").exists():
         on_progress("building an engine")
         while not Path("built").exists():
             time.sleep(0.02)
-    load(detector, settings, on_progress)
+    load(detector, settings, on_progress, **options)
     detector.warnings, detector.is_broken = ("a GPU is present but unused",), False
 
 

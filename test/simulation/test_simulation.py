@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from picking_perception.core.geometry import distances_to_segments
 from picking_perception.simulation import (
     SimulatedCamera,
     Stereo,
@@ -11,7 +12,7 @@ from picking_perception.simulation import (
     grow_orchard,
     looking,
 )
-from picking_perception.simulation.orchard import Block, distances_to_segments
+from picking_perception.simulation.orchard import Block
 
 SMALL = d435_color(424, 240)
 

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 from picking_perception.core.frame import Frame, LostFrame
 from picking_perception.settings import Settings
-from picking_perception.sources import health
 from picking_perception.sources.assembler import MAX_WAITING, FrameAssembler
 
 from . import making
@@ -240,15 +239,6 @@ def test_images_that_never_complete_are_not_hoarded():
         rig.color(time)
         lost += rig.assembler.frames()
     assert len(lost) == 100 - MAX_WAITING
-
-
-def test_black_frozen_and_empty_images_carry_a_warning():
-    rig, warnings = Rig(), []
-    for time, level, value in ((0, 3, 9), (33, 99, 9), (900, 99, 9), (1100, 99, 9), (1133, 98, 0)):
-        rig.color(time, level)
-        rig.depth(time, value=value)
-        warnings.append(rig.assembler.newest_frame().warnings)
-    assert warnings == [(health.BLACK,), (), (), (health.FROZEN,), (health.NO_DEPTH,)]
 
 
 def test_the_colour_calibration_never_stands_in_for_the_depth_sensors():

@@ -89,7 +89,7 @@ def test_the_real_recording_equals_the_sdks_align(rs, shared_data):
     own = Camera(width=640, height=480, fx=lens.fx, fy=lens.fy, cx=lens.ppx, cy=lens.ppy)
     mount = pose(extrinsics.translation)
     mount[:3, :3] = np.reshape(extrinsics.rotation, (3, 3)).T
-    expected = aligned_by_sdk(rs, frame.depth.as_sensed, own, frame.camera, mount)
+    expected = aligned_by_sdk(rs, frame.depth.as_sensed.values, own, frame.camera, mount)
     assert share_that_differs(frame.depth.values, expected, frame.camera, mount) < 0.0001
 
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from picking_perception.core.errors import TransformError
+from picking_perception.sources import rivals
 from picking_perception.sources.transforms import (
     TransformBuffer,
     TransformPendingError,
@@ -32,7 +33,8 @@ def random_forest(rng):
             yield message, stamp_ns, static
 
 
-def test_lookups_equal_tf2(ask_reference):
+def test_lookups_equal_tf2(ask_reference, monkeypatch):
+    monkeypatch.setattr(rivals, "_QUICK_NS", 0)  # Random poses zigzag as two publishers would.
     rng, cases, buffers = np.random.default_rng(3), [], []
     for _ in range(25):
         buffer, links = TransformBuffer(), []

@@ -74,7 +74,10 @@ def discs(seed, width=128, height=128):
         boxes.append([x - radius, y - radius, x + radius, y + radius])
     disc = cv2.circle(np.zeros((56, 56), np.uint8), (28, 28), 28, 255, -1)
     masks = torch.from_numpy(np.stack([disc, disc]))
-    return torch.from_numpy(image), Truth(torch.tensor(boxes).float(), torch.arange(2), masks)
+    scene = torch.zeros(image.shape[:2], dtype=torch.uint8)
+    return torch.from_numpy(image), Truth(
+        torch.tensor(boxes).float(), torch.arange(2), masks, scene
+    )
 
 
 def step(network, optimizers, seeds, rate, phase=0):

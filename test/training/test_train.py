@@ -104,8 +104,9 @@ def test_an_interrupted_run_resumes_to_the_same_weights(orchard_data, tmp_path):
 def test_the_network_learns_where_a_fruit_is():
     network, images = small_network(), torch.zeros((2, 96, 96, 3), dtype=torch.uint8)
     images[0, 20:50, 40:80] = 255
-    one = Truth(torch.tensor([[40.0, 20, 80, 50]]), torch.tensor([0]), torch.zeros((1, 0, 0)))
-    truths = [one, Truth(*(part[:0] for part in one))]
+    labels = torch.tensor([[40.0, 20, 80, 50]]), torch.tensor([0]), torch.zeros((1, 0, 0))
+    scene = images[1, ..., 0]
+    truths = [Truth(*labels, scene), Truth(*(part[:0] for part in labels), scene)]
     optimizer = torch.optim.Adam(network.parameters(), 1e-3)
     for _ in range(60):
         optimizer.zero_grad()

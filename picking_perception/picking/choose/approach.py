@@ -6,22 +6,23 @@ on the fruit's distance and size, and is tabulated, which leaves one comparison 
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 
-from picking_perception.core.arrays import Bools, Floats, Ints, Pose
+from picking_perception.core.arrays import Bools, Floats, Ints
 from picking_perception.core.geometry import dot, lengths, sight_axes, squared_distances
+from picking_perception.core.reasons import Reason
+from picking_perception.core.scene import Material
 from picking_perception.picking.clearance import (
     MARGIN,
-    count_wood,
-    has_skin_color,
+    find_wood,
     meets_fruit,
 )
-from picking_perception.picking.color import color_codes, leaf_table
-from picking_perception.picking.robot import inside
+from picking_perception.picking.color import color_codes
+from picking_perception.picking.rigidity import gives_way, looks_like_skin
 from picking_perception.picking.sampling import Pattern, Sensor
 from picking_perception.picking.settings import PickingSettings
 
@@ -32,8 +33,11 @@ _HOLE = 0.25
 """What a hole counts for. Most are sky, or the stereo shadow of something that is itself seen."""
 _SURROUNDINGS = 0.02
 """Wood this near a path does not block it, but another path is preferred."""
-_TRIES = 2
+_TO_SPARE, _WIDER = 0.2, 0.002
+"""A path in use may hide this share more. A refused fruit's must be this many metres wider."""
+_TRIES = 3
 """Paths to one fruit that get a close look, before it is called blocked."""
+_OBSTACLES = (Reason.FRUIT, Reason.WOOD, Reason.UNSEEN)
 _STEP = 0.12
 """Tables are this far apart in the logarithm of distance and of size."""
 
@@ -53,12 +57,10 @@ _NEARBY /= _NEARBY.sum(axis=0)
 
 
 @lru_cache(maxsize=8)
-def _path_axes(cone: float) -> Floats:
-    """Each candidate's direction, slant and way across, in the axes of the line of sight."""
-    slants = np.column_stack([np.cos(_SWINGS), np.sin(_SWINGS), np.zeros(len(_SWINGS))])
-    directions = slants * np.sin(_TILTS * cone)[:, None]
-    directions[:, 2] = np.cos(_TILTS * cone)
-    return np.stack([directions, slants, np.cross(slants, (0, 0, 1))], axis=1)
+def _candidates(cone: float) -> Floats:
+    """Each path's direction, in the axes of the line of sight."""
+    swings = np.column_stack([np.cos(_SWINGS), np.sin(_SWINGS)])
+    return np.column_stack([swings * np.sin(_TILTS * cone)[:, None], np.cos(_TILTS * cone)])
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ def _table(distance_step: int, size_step: int, radius: float, length: float, con
     span = min(float(outermost.max()), 0.7)
     rays = np.column_stack([_PATTERN.offsets.T * span, np.ones(_RAYS)]) * distance
     # The point t * ray, less the fruit's centre, lies t * rate + base back along a path's axis.
-    back = -_path_axes(cone)[:, 0]
+    back = -_candidates(cone)
     rate, base = np.minimum(rays @ back.T, -1e-9), -distance * back[:, 2]
     a = np.maximum(dot(rays, rays)[:, None] - rate**2, 1e-12)
     b = distance**2 + rate * base
@@ -115,19 +117,20 @@ class Paths:
     choices: Ints
     """Which candidate was taken, to be given back as `previous`."""
     directions: Floats
-    clear: Bools
+    obstacles: list[Reason | None]
+    """None for a path that is clear."""
     clutter: Floats
     """From 0 in open air to about 1 in a thicket."""
 
 
 def find_paths(
     sensor: Sensor,
-    poses: Mapping[str, Pose],
     settings: PickingSettings,
     spheres: Floats,
     errors: Floats,
     others: Floats,
     previous: Ints,
+    was_refused: Bools,
     up: Floats,
 ) -> Paths:
     """Paths to `spheres` (n, 4: centre and radius), past `others`, all in the camera's frame.
@@ -135,12 +138,15 @@ def find_paths(
     `errors` says how far the depth of each fruit's own skin may stand out of its sphere.
     """
     axes = sight_axes(spheres[:, :3])
-    candidates = _path_axes(settings.approach_cone)
-    directions = candidates[:, 0] @ axes
-    hidden, blocked, wood = _look_along(sensor, poses, settings, spheres, errors, axes)
-    was_taken = np.arange(len(_TILTS)) == previous[:, None]
-    blocked |= hidden > _MOST_HIDDEN * (1 + 0.2 * was_taken)
-    blocked |= meets_fruit(settings, spheres, directions, others)
+    directions = _candidates(settings.approach_cone) @ axes
+    hidden, wooded, wood = _look_along(sensor, settings, spheres, errors, axes)
+    was_taken = (np.arange(len(_TILTS)) == previous[:, None]) & ~was_refused[:, None]
+    margins = MARGIN + _WIDER * was_refused
+    unseen = hidden > _MOST_HIDDEN * (
+        1 + _TO_SPARE * was_taken - _TO_SPARE / 2 * was_refused[:, None]
+    )
+    crowded = meets_fruit(settings, spheres, directions, others, margins)
+    blocked = wooded | unseen | crowded
     clutter = wood + hidden + (hidden + 0.4 * blocked) @ _NEARBY
     rows = np.arange(len(spheres))
     # A fruit hangs from wood, often hidden, so a path from above is the least trusted.
@@ -153,24 +159,22 @@ def find_paths(
         if not len(doubted := doubted[~blocked[doubted, choices[doubted]]]):
             break
         path = doubted, choices[doubted]
-        path_axes = candidates[choices[doubted]] @ axes[doubted]
-        hits = count_wood(sensor, poses, settings, spheres[doubted], errors[doubted], path_axes)
-        blocked[path] = hits > was_taken[path]  # One stray depth does not unseat a path in use.
+        hits = find_wood(
+            sensor, settings, spheres[doubted], errors[doubted], directions[path], margins[doubted]
+        )
+        # One stray depth does not unseat a path in use.
+        blocked[path] = wooded[path] = hits.measured + hits.unmeasured > was_taken[path]
         doubted = doubted[blocked[path]]
         if tries_left:
-            choices[doubted] = np.where(blocked, np.inf, costs)[doubted].argmin(axis=1)
-    return Paths(
-        choices, directions[rows, choices], ~blocked[rows, choices], clutter[rows, choices]
-    )
+            choices[doubted] = (costs + 5 * blocked)[doubted].argmin(axis=1)
+    path = rows, choices
+    causes = zip(crowded[path], wooded[path], unseen[path], strict=True)
+    obstacles = [next(compress(_OBSTACLES, cause), None) for cause in causes]
+    return Paths(choices, directions[path], obstacles, clutter[path])
 
 
 def _look_along(
-    sensor: Sensor,
-    poses: Mapping[str, Pose],
-    settings: PickingSettings,
-    spheres: Floats,
-    errors: Floats,
-    axes: Floats,
+    sensor: Sensor, settings: PickingSettings, spheres: Floats, errors: Floats, axes: Floats
 ) -> tuple[Floats, Bools, Floats]:
     """For each fruit and path: the share unseen, whether wood is in the way, and wood near it."""
     centers, radii = spheres[:, :3], spheres[:, 3]
@@ -184,12 +188,17 @@ def _look_along(
     plane = axes[:, :2] * spans[:, None, None]
     samples, reach = sensor.read_around(centers, plane, _PATTERN)
     measured = reach > 0
-    codes = color_codes(sensor.colors(samples.pixels))
-    rigid = measured & ~leaf_table().take(codes)
+    materials = sensor.scene.at(samples.pixels)
     short = (reach < 1) & ~samples.robot
-    if settings.keep_out:
-        points = (centers[:, None] + _PATTERN.offsets.T @ plane) * reach[..., None]
-        short &= ~(inside(settings.keep_out_regions, poses, points) & measured)
+
+    def points_at(chosen: Bools) -> Floats:
+        rows, rays = chosen.nonzero()
+        on_plane = centers[rows] + np.einsum("kn,nkd->nd", _PATTERN.offsets[:, rays], plane[rows])
+        return np.asarray(on_plane * reach[rows, rays, None])
+
+    if sensor.keep_out:
+        near = short & measured
+        short[near] = ~sensor.is_robot(points_at(near))
 
     # The fruit itself is no obstacle. Only the innermost rays can meet it.
     disc = np.s_[:, : np.searchsorted(_RADII, 1.2 * (radii / spans).max()) + 1]
@@ -198,7 +207,10 @@ def _look_along(
     skin = np.square(sideways * reach[disc]) + np.square(np.minimum(forward, 0)) < 1.1**2
     skin &= measured[disc] & short[disc]
     short[disc] &= ~(skin | ((sideways < 1) & ~measured[disc] & ~samples.outside[disc]))
-    rigid[disc] &= ~(has_skin_color(codes[disc], skin) & (sideways < 1.2))
+    rigid = short & measured & (materials != Material.LEAF)
+    codes = color_codes(sensor.colors(samples.pixels[:, :, disc[1]]))
+    rigid[disc] &= ~(looks_like_skin(codes, materials[disc], skin) & (sideways < 1.2))
+    rigid[rigid] = ~gives_way(sensor, samples.pixels[:, rigid], points_at(rigid))
 
     amounts = np.empty((len(spheres), 2, _RAYS), np.float32)
     amounts[:, 0] = _HOLE + np.float32(1 - _HOLE) * (measured | samples.outside)
@@ -211,5 +223,5 @@ def _look_along(
         weights *= stopped
         totals[row] = amounts[row].take(rays, axis=1) @ weights
     unseen, _, wood_on, wood_near = totals.reshape(len(spheres), 4, -1).transpose(1, 0, 2)
-    blocked = (wood_on > 0) | [table.unsampled for table in tables]
-    return unseen, blocked, wood_near / (wood_near + 4)
+    unseen = np.where([table.unsampled for table in tables], 1, unseen)
+    return unseen, wood_on > 0, wood_near / (wood_near + 4)

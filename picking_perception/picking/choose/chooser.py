@@ -1,131 +1,143 @@
-"""Gives each located fruit its status and its approach, and puts the fruit in order."""
+"""Gives each located fruit its reason and its approach, and puts the fruit in order."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from picking_perception.core.arrays import Array, Bools, Floats, Ints, Pose
+from picking_perception.core.arrays import Bools, Floats
 from picking_perception.core.crop import Crop
-from picking_perception.core.geometry import lengths, squared_distances, traces, unit
-from picking_perception.core.targets import Status
+from picking_perception.core.geometry import error_bounds, lengths, squared_distances, unit
+from picking_perception.core.reasons import Reason
 from picking_perception.picking.choose.approach import find_paths
+from picking_perception.picking.choose.steadiness import Steadiness
+from picking_perception.picking.choose.support import resting
 from picking_perception.picking.claims import Claims
+from picking_perception.picking.people import near_people
 from picking_perception.picking.robot import reachable
 from picking_perception.picking.sampling import Sensor
 from picking_perception.picking.settings import PickingSettings
-
-BEST_FIRST = (
-    Status.PICKABLE,
-    Status.CLAIMED,
-    Status.BLOCKED,
-    Status.UNCONFIRMED,
-    Status.UNCERTAIN,
-    Status.OCCLUDED,
-    Status.OUT_OF_REACH,
-    Status.UNRIPE,
-    Status.DEFECTIVE,
-    Status.FAILED,
-    Status.PICKED,
-    Status.NO_DEPTH,
-)
-"""A status is held as its place here. Of several reasons not to pick, the last one is given."""
-CODES = {status: code for code, status in enumerate(BEST_FIRST)}
+from picking_perception.picking.sightings import Fruit
 
 _HYSTERESIS = 0.015
 """In metres: how much nearer a fruit must be to overtake its neighbour in the order."""
-
-
-def error_bounds(covariances: Floats) -> Floats:
-    """The distance that the error stays within 99 times in 100, to about 5%."""
-    return np.sqrt(traces(covariances) + 5 * lengths(covariances.reshape(-1, 9)))
-
-
-@dataclass(frozen=True)
-class Fruit:
-    """The located fruit of a frame, as best known, in the camera's frame."""
-
-    ids: Ints
-    estimates: Array
-    """Of type SIGHTING."""
-    classes: Ints
-    traits: Floats
-    """(n, 3): the votes for unripe, defective and group, from 0 to 1."""
-    confirmed: Bools
-    others: Floats
-    """(m, 4): centre and radius of every fruit known to be near, in view or not."""
+_TO_SPARE = 0.1
+"""The share of each limit by which a refused fruit must pass it, until the view changes."""
+_SIZE_SLACK = 0.05
+_SWING_SIGMAS = 2.5
+"""A swing counts as an error with this many standard deviations in it."""
+_MINORITY, _MAJORITY = 0.25, 0.5
 
 
 @dataclass(frozen=True)
 class Choice:
-    codes: Ints
+    reasons: list[Reason | None]
     approaches: Floats
+    covariances: Floats
+    """With the hand-eye error, and each fruit's swing."""
     precise: Bools
     """Seen well enough to steer by."""
+    swaying: Bools
+    """It keeps moving, by more than the tolerance leaves room for."""
     costs: Floats
     """Among fruit of one status, the lowest is the best."""
 
 
 class Chooser:
-    """Remembers the last frame's order and approaches, so that neither flickers."""
+    """Remembers the last frames' verdicts, order and approaches, so that none flickers."""
 
     def __init__(self, crop: Crop) -> None:
         self._crop = crop
         self._groups = np.array([kind.group for kind in crop.classes])
         self._occluded = np.array([kind.occluded for kind in crop.classes])
+        self._unstated = np.array([not crop.is_for_picking(kind) for kind in crop.classes])
+        self._steadiness = Steadiness()
         self._ranks: dict[int, int] = {}
         self._paths: dict[int, int] = {}
+
+    def look_afresh(self) -> None:
+        """The scene has changed, so a verdict that changes is news."""
+        self._steadiness = Steadiness()
 
     def choose(
         self,
         fruit: Fruit,
         sensor: Sensor,
-        poses: Mapping[str, Pose],
+        people: Floats,
         settings: PickingSettings,
         claims: Claims,
         up: Floats,
     ) -> Choice:
-        centers, diameters = fruit.estimates["center"], fruit.estimates["diameter"]
-        ids, bounds = fruit.ids.tolist(), error_bounds(fruit.estimates["covariance"])
+        self._steadiness.next_frame()
+        estimates, ids = fruit.estimates, fruit.ids.tolist()
+        centers, diameters, places = (
+            estimates["center"],
+            estimates["diameter"],
+            estimates["center"].tolist(),
+        )
+        was_refused = np.array(list(map(self._steadiness.is_refused, ids, places)), bool)
+        spare = _TO_SPARE * was_refused
+        tolerance = settings.tolerance_for(self._crop)
+        placed = estimates["covariance"] + settings.hand_eye_error**2 * np.eye(3)
+        covariances = placed + np.square(fruit.swing / _SWING_SIGMAS)[:, None, None] * np.eye(3)
+        bounds = error_bounds(np.stack([estimates["covariance"], placed, covariances]))
+        imprecise, uncalibrated, swaying = bounds > tolerance * (1 - spare)
+        hidden = estimates["visible"] < settings.min_visible * (1 + spare)
         smallest, largest = self._crop.diameter_range
-        tolerance = settings.cut_tolerance if self._crop.shape == "cluster" else settings.tolerance
-        occluded = fruit.estimates["visible"] < settings.min_visible
-        unripe, defective, group = fruit.traits.T
-        uncertain = (bounds > tolerance) | (fruit.ids < 0)
-        uncertain |= self._groups[fruit.classes] | (group >= 0.25)
-        uncertain |= (diameters < 0.95 * smallest) | (diameters > 1.05 * largest)
-        codes = np.zeros(len(ids), np.intp)
-        for status, applies in (
-            (Status.UNCONFIRMED, ~fruit.confirmed),
-            (Status.UNCERTAIN, uncertain),
-            (Status.OCCLUDED, occluded | self._occluded[fruit.classes]),
-            (Status.OUT_OF_REACH, ~reachable(settings, poses, centers)),
-            (Status.UNRIPE, unripe >= 0.5),
+        missized = (diameters < (1 - _SIZE_SLACK) * smallest) | (
+            diameters > (1 + _SIZE_SLACK) * largest
+        )
+
+        reasons: list[Reason | None] = [None] * len(ids)
+        # Of several reasons, the last is given.
+        for reason, applies in (
+            (Reason.UNCONFIRMED, ~fruit.confirmed),
+            (Reason.JUMPED, np.full(len(ids), fruit.has_jumped)),
+            (Reason.SWAYING, swaying),
+            (Reason.CALIBRATION, uncalibrated),
+            (Reason.IMPRECISE, imprecise),
+            (Reason.DOUBTFUL, estimates["belief"] < settings.sure_score * (1 + spare)),
+            (Reason.SIZE, missized),
+            (Reason.UNSTATED, self._unstated[fruit.classes]),
+            (Reason.GROUP, self._groups[fruit.classes] | (fruit.group >= _MINORITY)),
+            (Reason.DUPLICATE, fruit.ids < 0),
+            (Reason.HIDDEN, hidden | self._occluded[fruit.classes]),
+            (Reason.FLAT, estimates["flat"] > 0),
+            (Reason.REACH, ~reachable(settings, sensor.poses, centers)),
+            (Reason.UNRIPE, fruit.unripe >= _MAJORITY),
             # A blemish shows from some sides only, so a minority of views is enough.
-            (Status.DEFECTIVE, defective >= 0.25),
+            (Reason.DEFECTIVE, fruit.defective >= _MINORITY),
         ):
-            codes[applies] = CODES[status]
+            for row in applies.nonzero()[0].tolist():
+                reasons[row] = reason
+        for row, fruit_id in enumerate(ids):
+            reasons[row] = claims.fate(fruit_id) or reasons[row]
 
         approaches, costs = unit(centers), lengths(centers)
-        rows = np.flatnonzero(codes == CODES[Status.PICKABLE])
-        if len(rows):
+        if len(rows := np.flatnonzero([reason is None for reason in reasons])):
             candidates = fruit.ids[rows].tolist()
             spheres = np.column_stack([centers[rows], diameters[rows] / 2])
             previous = np.array([self._paths.get(i, -1) for i in candidates])
-            errors = bounds[rows] / 2
-            paths = find_paths(sensor, poses, settings, spheres, errors, fruit.others, previous, up)
+            errors = bounds[0, rows] / 2
+            paths = find_paths(
+                sensor, settings, spheres, errors, fruit.others, previous, was_refused[rows], up
+            )
             self._paths = dict(zip(candidates, paths.choices.tolist(), strict=True))
             approaches[rows] = paths.directions
-            codes[rows[~paths.clear]] = CODES[Status.BLOCKED]
-            costs[rows] += 0.1 * paths.clutter + 0.05 * bounds[rows] / tolerance
-            costs[rows] += _burial(spheres, fruit.others)
-            offered = rows[paths.clear]
-            costs[offered] = self._steadied(fruit.ids[offered].tolist(), costs[offered])
-            costs[rows] += [1000 * claims.failures(i) for i in candidates]
-        for row, fruit_id in enumerate(ids):
-            if fate := claims.status(fruit_id):
-                codes[row] = CODES[fate]
-        return Choice(codes, approaches, ~(occluded | uncertain), costs)
+            costs[rows] += 0.1 * paths.clutter + 0.05 * bounds[-1, rows] / tolerance
+            costs[rows] += _crowding(spheres, fruit.others)
+            lying = resting(sensor, spheres, up if settings.target_frame else None)
+            watched = near_people(people, settings, spheres, paths.directions)
+            for place, row in enumerate(rows.tolist()):
+                in_the_way = Reason.PERSON if watched[place] else paths.obstacles[place]
+                reasons[row] = Reason.RESTING if lying[place] else in_the_way
+        reasons = list(map(self._steadiness.settled, ids, places, reasons))
+        offered = np.flatnonzero([reason is None for reason in reasons])
+        costs[offered] = self._steadied(fruit.ids[offered].tolist(), costs[offered])
+        costs[offered] += [1000 * claims.failures(ids[row]) for row in offered]
+        precise = ~(hidden | uncalibrated | missized)
+        return Choice(
+            reasons, approaches, covariances, precise, precise & swaying & fruit.keeps_moving, costs
+        )
 
     def _steadied(self, ids: list[int], costs: Floats) -> Floats:
         """Costs that favour the last frame's order. A newcomer climbs from the back."""
@@ -135,7 +147,7 @@ class Chooser:
         return np.asarray(costs)
 
 
-def _burial(spheres: Floats, others: Floats) -> Floats:
+def _crowding(spheres: Floats, others: Floats) -> Floats:
     """A cost for each touching fruit, and more if it is in front: outer fruit come first."""
     apart = np.sqrt(squared_distances(spheres[:, :3], others[:, :3]))
     rows, columns = np.nonzero(

@@ -68,7 +68,7 @@ def locate_clusters(survey: Survey, up: Floats) -> tuple[Array, Floats]:
     sightings["center"] = (centers[:, None] @ survey.axes)[:, 0]
     sightings["covariance"] = survey.axes.transpose(0, 2, 1) * variances[:, None] @ survey.axes
     sightings["covariance"] += outer(height_doubt[:, None] * up)
-    sightings["diameter"] = 2 * radii
+    sightings["diameter"], sightings["belief"] = 2 * radii, 1
     sightings["visible"] = (1 - hidden) * (1 - cut_off)
     sightings["cut_offset"] = ((sideward * aside[:, None])[:, None] @ survey.axes[:, :2])[:, 0]
     sightings["cut_offset"] += (np.maximum(rise, 0) + _STALK)[:, None] * up

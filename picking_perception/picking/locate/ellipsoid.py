@@ -93,6 +93,7 @@ class Ellipsoids:
     covariances: Floats
     diameters: Floats
     visible: Floats
+    flat: Bools
     skin: Floats
     """(n, s): the area of visible skin at each sample."""
 
@@ -120,6 +121,7 @@ def fit_ellipsoids(outline: Outline, crop: Crop, up: Floats) -> Ellipsoids:
         covariances=covariances,
         diameters=2 * outline_radii * (1 + widening),
         visible=np.minimum(skin.sum(axis=1) / outline_radii**2, 1) * ~flat,
+        flat=flat,
         skin=skin,
     )
 

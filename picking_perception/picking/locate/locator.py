@@ -6,6 +6,7 @@ from picking_perception.core.arrays import Array, Bools, Floats, Ints
 from picking_perception.core.crop import Crop
 from picking_perception.core.detections import Detections
 from picking_perception.core.geometry import outer
+from picking_perception.core.scene import Material
 from picking_perception.picking.color import hue_table
 from picking_perception.picking.locate.clusters import locate_clusters
 from picking_perception.picking.locate.ellipsoid import fit_ellipsoids
@@ -15,6 +16,8 @@ from picking_perception.picking.locate.survey import INSIDE, Survey, survey_boxe
 from picking_perception.picking.sampling import Sensor
 from picking_perception.picking.sightings import SIGHTING
 
+_ENOUGH_ON_FRUIT = 0.6
+"""The share of its skin that the scene map must call fruit, for its score to count in full."""
 _BATCH = 64
 """Fruit that are fitted together. More would spill out of the processor's cache."""
 
@@ -44,6 +47,7 @@ def locate(
                 sightings["ripe_share"][rows] = _ripe_share(ripe, survey.codes[:, :INSIDE], skin)
             else:
                 sightings[rows] = _locate_singles(sensor, boxes, survey, crop, up, ripe)
+    sightings["belief"] = 1 if detections.given else sightings["belief"] * detections.scores
     numbers = sightings.view(float).reshape(len(sightings), SIGHTING.itemsize // 8)
     numbers[~np.isfinite(numbers).all(axis=1)] = np.nan
     return sightings
@@ -55,9 +59,11 @@ def _batches(rows: Ints) -> list[Ints]:
 
 
 def _ripe_share(ripe: Bools | None, codes: Ints, weights: Floats) -> Floats | float:
-    if ripe is None:
-        return 1.0
-    return np.asarray((ripe.take(codes) * weights).sum(axis=1) / (weights.sum(axis=1) + 1e-9))
+    return 1.0 if ripe is None else _share(ripe.take(codes), weights)
+
+
+def _share(chosen: Bools, weights: Floats) -> Floats:
+    return np.asarray((chosen * weights).sum(axis=1) / (weights.sum(axis=1) + 1e-9))
 
 
 def _locate_singles(
@@ -77,6 +83,10 @@ def _locate_singles(
     sightings["center"] = guess.centers + (fit.centers[:, None] @ axes)[:, 0]
     sightings["covariance"] = axes.transpose(0, 2, 1) @ fit.covariances @ axes + outer(guess.doubt)
     sightings["diameter"] = fit.diameters * outline.units
-    sightings["visible"] = fit.visible
+    sightings["visible"], sightings["flat"] = fit.visible, fit.flat
+    sightings["belief"] = 1
+    if detections.scene:
+        on_fruit = _share(outline.materials == Material.FRUIT, fit.skin)
+        sightings["belief"] = np.minimum(on_fruit / _ENOUGH_ON_FRUIT, 1)
     sightings["ripe_share"] = _ripe_share(ripe, outline.codes, fit.skin)
     return sightings

@@ -63,6 +63,7 @@ class Outline:
     hidden: Floats
     """(n, s): 1 where something nearer, or the image's edge, hides the fruit's plane."""
     codes: Ints
+    materials: Array
     edge_radii: Floats
     """(n, SPOKES): where the fruit ends on each spoke."""
     edge_trust: Floats
@@ -113,6 +114,7 @@ def trace_outlines(sensor: Sensor, detections: Detections, survey: Survey, guess
         skin=skin,
         hidden=hidden,
         codes=codes,
+        materials=sensor.scene.at(samples.pixels),
         edge_radii=edge_radii,
         edge_trust=edge_trust,
     )

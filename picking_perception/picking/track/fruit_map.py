@@ -7,27 +7,45 @@
 | stills, or tracking off | new in each frame | this frame's own |
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from picking_perception.core.arrays import Array, Floats, Ints, Pose
 from picking_perception.core.crop import Crop
+from picking_perception.core.frame import Frame
 from picking_perception.core.geometry import inverted, outer, traces, transformed
-from picking_perception.core.targets import Census, Status
-from picking_perception.picking.choose.chooser import BEST_FIRST, CODES, Fruit
-from picking_perception.picking.claims import Claims
+from picking_perception.core.reasons import RANKS, STATUSES, Reason, Status
+from picking_perception.core.targets import Census
 from picking_perception.picking.sampling import Sensor
 from picking_perception.picking.settings import PickingSettings
-from picking_perception.picking.sightings import moved
+from picking_perception.picking.sightings import Fruit, moved
+from picking_perception.picking.track.jumps import true_pose
 from picking_perception.picking.track.odometry import Odometry
-from picking_perception.picking.track.tracker import NO_TRACK, Tracker, begin_tracks, repeated
+from picking_perception.picking.track.sway import swings
+from picking_perception.picking.track.tracker import (
+    NO_TRACK,
+    WELL_SEEN,
+    Tracker,
+    begin_tracks,
+    repeated,
+)
+
+_LAG_SHARE = 0.6
+"""Of the camera's motion between colour and depth: what counts as a standard deviation."""
 
 
 class FruitMap:
+    """Tracks lie in the map's own frame: `target_frame` as it was before any jump in odometry."""
+
     def __init__(self, crop: Crop, first_id: int) -> None:
         self.tracker = Tracker(first_id)
         self._odometry = Odometry()
         self._traits = np.array([(not k.ripe, k.defective, k.group) for k in crop.classes], float)
-        self._last: tuple[int, Pose] | None = None
+        self._map_from_target: Pose = np.eye(4)
+        self._recent: list[tuple[int, Pose]] = []
+        """The stamps and `map_from_camera` of the last two frames."""
+        self._frames_since_jump = np.inf
         self._tracks = self.tracker.tracks
         self._rows: Ints = np.zeros(0, np.intp)
 
@@ -35,28 +53,31 @@ class FruitMap:
         self,
         sightings: Array,
         classes: Ints,
+        frame: Frame,
         sensor: Sensor,
         pose: Pose,
-        stamp_ns: int | None,
         settings: PickingSettings,
-        claims: Claims,
+        held_id: int | None,
+        ended: Mapping[int, Reason],
     ) -> Fruit:
         """`pose` is `target_from_camera`; sightings and the result are in the camera's frame."""
         traits = self._traits[classes]
         traits[sightings["ripe_share"] < settings.ripe_share, 0] = 1
         anchored = bool(settings.target_frame) or settings.camera_is_fixed
-        estimates = sightings.copy()
-        if tracking := stamp_ns is not None and settings.tracking:
-            map_pose = pose if anchored else self._read_motion(sightings)
+        estimates, stamp_ns = sightings.copy(), frame.stamp_ns or 0
+        if tracking := frame.stamp_ns is not None and settings.tracking:
+            map_pose = (
+                self._past_jumps(sightings, pose) if anchored else self._read_motion(sightings)
+            )
             rows = self.tracker.update(
                 moved(map_pose, sightings),
                 traits,
                 sensor,
                 map_pose,
-                stamp_ns or 0,
+                stamp_ns,
                 confirm_frames=settings.confirm_frames,
-                held_id=claims.held_id,
-                ended_ids=claims.ended,
+                held_id=held_id,
+                ended_ids=ended,
             )
             tracks = self.tracker.tracks
         else:
@@ -67,46 +88,61 @@ class FruitMap:
         tracked = np.flatnonzero(rows >= 0)
         own = tracks[rows[tracked]]
         to_camera = inverted(map_pose)
-        ids, confirmed = np.full(len(rows), NO_TRACK), np.zeros(len(rows), bool)
+        ids, swing = np.full(len(rows), NO_TRACK), np.zeros(len(rows))
+        confirmed, keeps_moving = np.zeros((2, len(rows)), bool)
         ids[tracked], traits[tracked] = own["id"], own["traits"]
+        estimates["belief"][tracked] = own["belief"]
         confirmed[tracked] = own["hits"] >= settings.confirm_frames if tracking else True
         others = np.column_stack([transformed(to_camera, tracks["center"]), tracks["diameter"] / 2])
+        if tracking:
+            swing[tracked], keeps_moving[tracked] = swings(own["trail"], own, stamp_ns)
         if tracking and anchored:
             rotation = to_camera[:3, :3]
             estimates["center"][tracked] = others[rows[tracked], :3]
             estimates["covariance"][tracked] = rotation @ own["covariance"] @ rotation.T
             estimates["diameter"][tracked] = own["diameter"]
             estimates["cut_offset"][tracked] = own["cut_offset"] @ rotation.T
-        if settings.target_frame:
-            lag = self._velocities(estimates["center"], pose, stamp_ns) * settings.timing_error
-            estimates["covariance"] += outer(lag) + settings.hand_eye_error**2 * np.eye(3)
+        if frame.stamp_ns is not None:
+            lag = 0 if frame.lag_is_corrected else _LAG_SHARE * frame.depth_lag_ns * 1e-9
+            velocities = self._velocities(estimates["center"], map_pose, stamp_ns)
+            estimates["covariance"] += outer(velocities) * (settings.timing_error**2 + lag**2)
         # Neither a picked fruit's ghost, nor a track that was misplaced on a leaf, bars a path.
         solid = tracks["counted"] & (tracks["empty_views"] == 0)
-        solid &= np.array(
-            [claims.ended.get(i) is not Status.PICKED for i in tracks["id"].tolist()], bool
-        )
+        solid &= np.array([ended.get(i) is not Reason.PICKED for i in tracks["id"].tolist()], bool)
         solid[rows[tracked]] = True
         solid &= traces(tracks["covariance"]) < others[:, 3] ** 2
-        return Fruit(ids, estimates, classes, traits, confirmed, others[solid])
+        return Fruit(
+            ids=ids,
+            estimates=estimates,
+            classes=classes,
+            unripe=traits[:, 0],
+            defective=traits[:, 1],
+            group=traits[:, 2],
+            confirmed=confirmed,
+            swing=swing,
+            keeps_moving=keeps_moving,
+            others=others[solid],
+            has_jumped=self._frames_since_jump < settings.confirm_frames,
+        )
 
-    def remember(self, codes: Ints) -> None:
+    def remember(self, statuses: list[Status]) -> None:
         """Notes the statuses that the fruit of the last `observe` were given."""
-        rows, codes = self._rows[self._rows >= 0], codes[self._rows >= 0]
-        best = self._tracks["best_status"]
-        best[rows] = np.minimum(best[rows], codes)
+        ranks = np.array([RANKS[status] for status in statuses], np.int8)
+        rows, best = self._rows[self._rows >= 0], self._tracks["best_status"]
+        best[rows] = np.minimum(best[rows], ranks[self._rows >= 0])
 
-    def census(self, ended: dict[int, Status]) -> Census:
+    def census(self, ended: Mapping[int, Reason]) -> Census:
         tracks = np.concatenate([self.tracker.tracks, *self.tracker.memory.tracks()])
         tracks = tracks[tracks["counted"]]
         tracks = tracks[tracks["id"].argsort()]
-        codes = np.where(tracks["best_status"] == CODES[Status.CLAIMED], 0, tracks["best_status"])
+        ranks = np.where(tracks["best_status"] == RANKS[Status.CLAIMED], 0, tracks["best_status"])
         return Census(
             ids=tracks["id"],
-            centers=tracks["center"],
+            centers=transformed(inverted(self._map_from_target), tracks["center"]),
             diameters=tracks["diameter"],
             statuses=tuple(
-                ended.get(fruit_id, BEST_FIRST[code])
-                for fruit_id, code in zip(tracks["id"].tolist(), codes.tolist(), strict=True)
+                ended[fruit_id].status if fruit_id in ended else STATUSES[rank]
+                for fruit_id, rank in zip(tracks["id"].tolist(), ranks.tolist(), strict=True)
             ),
             unlisted=self.tracker.memory.unlisted,
         )
@@ -119,14 +155,31 @@ class FruitMap:
         self.tracker.memory.finish(tracks)
         return tracks, np.where(distinct, distinct.cumsum() - 1, NO_TRACK)
 
+    def _past_jumps(self, sightings: Array, pose: Pose) -> Pose:
+        """`map_from_camera`, which goes on smoothly where `pose` jumps."""
+        map_pose = self._map_from_target @ pose
+        self._frames_since_jump += 1
+        if not self._recent:
+            return map_pose
+        before, last = self._recent[0][1], self._recent[-1][1]
+        best_first = sightings[traces(sightings["covariance"]).argsort()]
+        seen = best_first["center"][best_first["visible"] >= WELL_SEEN]
+        expected = [last, last @ inverted(before) @ last, map_pose]
+        found = true_pose(seen, self.tracker.lately_seen(), map_pose, expected)
+        if found is None:
+            return map_pose
+        self._map_from_target, self._frames_since_jump = found @ inverted(pose), 0
+        return found
+
     def _read_motion(self, sightings: Array) -> Pose:
         best_first = traces(sightings["covariance"]).argsort()
         return self._odometry.locate(sightings["center"][best_first], self.tracker.tracks["center"])
 
-    def _velocities(self, points: Floats, pose: Pose, stamp_ns: int | None) -> Floats:
+    def _velocities(self, points: Floats, pose: Pose, stamp_ns: int) -> Floats:
         """How fast the camera's motion sweeps each point through its frame."""
-        last, self._last = self._last, None if stamp_ns is None else (stamp_ns, pose)
-        if last is None or stamp_ns is None or stamp_ns <= last[0]:
+        self._recent = [*self._recent[-1:], (stamp_ns, pose)]
+        last_ns, last_pose = self._recent[0]
+        if stamp_ns <= last_ns:
             return np.zeros_like(points)
-        before = transformed(inverted(last[1]) @ pose, points)
-        return np.asarray((before - points) / ((stamp_ns - last[0]) * 1e-9))
+        before = transformed(inverted(last_pose) @ pose, points)
+        return np.asarray((before - points) / ((stamp_ns - last_ns) * 1e-9))

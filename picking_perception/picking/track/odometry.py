@@ -33,8 +33,8 @@ class Odometry:
     def locate(self, seen: Floats, known: Floats) -> Pose:
         """`map_from_camera`, from the centres that the camera sees (best first) and the map's."""
         pose = self._pose @ _motion(self._step)
-        seen, known = seen[:_VOTERS], transformed(inverted(pose), known)
-        correction = _align(seen, known) if len(seen) and len(known) else None
+        known = transformed(inverted(pose), known)
+        correction = align(seen, known) if len(seen) and len(known) else None
         if correction is None:
             self._step = np.zeros(6)
         else:
@@ -51,8 +51,9 @@ def _motion(shift_and_turn: Floats) -> Pose:
     return motion
 
 
-def _align(seen: Floats, known: Floats) -> Pose | None:
+def align(seen: Floats, known: Floats) -> Pose | None:
     """The small motion that lays `seen` on `known`, if most of what can match does."""
+    seen = seen[:_VOTERS]
     gaps = squared_distances(seen, known)
     shift = np.zeros(3)
     if np.mean(gaps.min(axis=1) < _MATCH**2) < 0.6:

@@ -16,6 +16,7 @@ from picking_perception.core.geometry import (
 )
 from picking_perception.picking.sampling import Sensor
 from picking_perception.picking.track.memory import Memory, cells_near, in_cells
+from picking_perception.picking.track.sway import NO_TRAIL, TRAIL, extend_trails
 
 NO_TRACK = -1
 TRACK = np.dtype(
@@ -28,6 +29,8 @@ TRACK = np.dtype(
         ("best_visible", np.float32),
         ("traits", np.float32, 3),  # running means of the votes for unripe, defective and group
         ("cut_offset", np.float32, 3),
+        ("belief", np.float32),  # a running mean of the sightings'
+        ("trail", TRAIL, NO_TRAIL.shape),
         ("seen_ns", np.int64),
         ("seen_frame", np.int64),
         ("hits", np.int32),
@@ -40,7 +43,7 @@ TRACK = np.dtype(
 )
 
 _COUNTABLE_VISIBLE = 0.22
-_WELL_SEEN = 0.5
+WELL_SEEN = 0.5
 _GATE = 0.66
 """In diameters. Two fruit cannot be nearer than about 0.85."""
 _DEPTH_SLACK = 0.15
@@ -48,16 +51,16 @@ _DEPTH_SLACK = 0.15
 _SWAY_SPEED, _SWAY = 0.02, 0.01
 """How fast, and how far at most, a fruit is expected to stray from where it was last seen."""
 _EMPTY_VIEWS = 3
-_IDLE_FRAMES = 60
+_IDLE_FRAMES, _MOMENT = 60, 2
 _PROBES = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)]) * 0.15
 
 
 def begin_tracks(sightings: Array, traits: Floats, first_id: int) -> Array:
     tracks = np.zeros(len(sightings), TRACK)
     tracks["id"] = first_id + np.arange(len(sightings))
-    for name in ("center", "covariance", "diameter", "cut_offset"):
+    for name in ("center", "covariance", "diameter", "cut_offset", "belief"):
         tracks[name] = sightings[name]
-    tracks["traits"] = traits
+    tracks["traits"], tracks["trail"] = traits, NO_TRAIL
     tracks["best_status"] = np.iinfo(np.int8).max
     return tracks
 
@@ -91,7 +94,7 @@ class Tracker:
         self._drop_gone(sensor, world_from_camera, held_id)
 
         rows, close = _associate(sightings, self.tracks, eye, ended_ids)
-        matched = np.flatnonzero(rows >= 0)
+        matched, is_new = np.flatnonzero(rows >= 0), rows < 0
         self._fuse(rows[matched], sightings[matched], traits[matched], close[matched], stamp_ns)
         if len(matched) < len(rows):
             self._begin(rows, sightings, traits)
@@ -103,7 +106,15 @@ class Tracker:
         tracks["counted"][seen] |= tracks["clear_hits"][seen] >= confirm_frames
         tracks["best_visible"][seen] = np.maximum(tracks["best_visible"][seen], visible)
         tracks["seen_ns"][seen], tracks["seen_frame"][seen] = stamp_ns, self._frame
+        plain = np.flatnonzero((rows >= 0) & (close | is_new) & (sightings["visible"] >= WELL_SEEN))
+        extend_trails(tracks["trail"], rows[plain], sightings[plain], stamp_ns)
         return rows
+
+    def lately_seen(self) -> Floats:
+        """The centres of the fruit that have been seen well, and were in view a moment ago."""
+        tracks = self.tracks
+        is_recent = tracks["seen_frame"] > tracks["seen_frame"].max(initial=0) - _MOMENT
+        return np.asarray(tracks["center"][is_recent & (tracks["best_visible"] >= WELL_SEEN)])
 
     def _page(self, cells: set[int], held_id: int | None) -> None:
         """Wakes the tracks in `cells`, and now and then puts idle ones elsewhere to sleep."""
@@ -136,7 +147,7 @@ class Tracker:
         tracks["empty_views"][rows] = np.where(views >= _EMPTY_VIEWS, views, (views + 1) * empty)
         gone = tracks["empty_views"] >= _EMPTY_VIEWS
         # One that was never seen well was more likely misplaced than there at all.
-        finished = gone & tracks["counted"] & (tracks["best_visible"] >= _WELL_SEEN)
+        finished = gone & tracks["counted"] & (tracks["best_visible"] >= WELL_SEEN)
 
         fresh = np.flatnonzero(tracks["seen_frame"] == self._frame - 1)
         gaps = squared_distances(tracks["center"][fresh], tracks["center"])
@@ -169,7 +180,7 @@ class Tracker:
         old_doubt, new_doubt = traces(old), traces(new)
         share = old_doubt**2 / (old_doubt**2 + new_doubt**2)
         # Two estimates that are far apart cannot both be right; the better seen one is kept.
-        better = sightings["visible"] > np.minimum(tracks["best_visible"][rows], _WELL_SEEN)
+        better = sightings["visible"] > np.minimum(tracks["best_visible"][rows], WELL_SEEN)
         share = np.where(close, share, better)[:, None, None]
         gain = old @ np.linalg.inv(share * old + (1 - share) * new)
         step = (share * gain @ surprise[..., None])[..., 0]
@@ -189,6 +200,11 @@ class Tracker:
         tracks["size_weight"][rows] = total
         rate = np.maximum(1 / (tracks["hits"][rows] + 1), 0.15)[:, None]
         tracks["traits"][rows] += rate * (traits - tracks["traits"][rows])
+        # A poor view of a fruit says little of what it is.
+        rate = rate[:, 0] * np.minimum(
+            sightings["visible"] / tracks["best_visible"][rows].clip(0.01), 3
+        )
+        tracks["belief"][rows] += rate.clip(0, 1) * (sightings["belief"] - tracks["belief"][rows])
         tracks["empty_views"][rows[close | better]] = 0
 
     def _begin(self, rows: Ints, sightings: Array, traits: Floats) -> None:
@@ -221,7 +237,7 @@ def _associate(
     across = gaps[first, second] - along**2
     gates = (_GATE * np.maximum(sightings["diameter"][first], tracks["diameter"][second])) ** 2
     strict = gaps[first, second] / gates
-    poor = np.minimum(sightings["visible"][first], tracks["best_visible"][second]) < _WELL_SEEN
+    poor = np.minimum(sightings["visible"][first], tracks["best_visible"][second]) < WELL_SEEN
     loose = 1 + np.where(poor, across / gates + (along / _DEPTH_SLACK) ** 2, np.inf)
     costs = np.where(strict < 1, strict, loose)
     allowed = np.flatnonzero(costs < 2)

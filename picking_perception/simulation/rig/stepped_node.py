@@ -16,7 +16,7 @@ from vision_msgs.msg import Detection3DArray
 
 from picking_perception.core.errors import PickingError
 from picking_perception.core.frame import Frame
-from picking_perception.core.targets import Status
+from picking_perception.core.reasons import Status
 from picking_perception.ros.messages import messages
 from picking_perception.settings import Settings
 from picking_perception.simulation.demo import FRAME_PERIOD_NS, Answer, Sighting

@@ -25,7 +25,10 @@ def bag_frames(bag: Bag, settings: SourceSettings, warn: Warn) -> Iterator[Frame
     for topic, add in routes:
         if topic not in images:
             for early in reversed(bag.first.get(topic, [])):
-                add(early)
+                if bag.types.get(topic) in TF_TYPES:
+                    assembler.add_transforms(early, static=True, ahead=True)
+                else:
+                    add(early)
 
     for log_ns, topic, message in bag.messages({topic for topic, _ in routes}):  # noqa: B007
         if message is not None:

@@ -11,7 +11,9 @@ from picking_perception.training.options import Method
 def build(method: Method, class_count: int, *, pretrained: bool) -> Architecture:
     arch, backbone, masks = method.arch, method.backbone, method.masks
     if arch == "fast":
-        return FastDetector(backbone, class_count, masks=masks, pretrained=pretrained)
+        return FastDetector(
+            backbone, class_count, masks=masks, scene=method.scene, pretrained=pretrained
+        )
     if arch.startswith("yolov3"):
         return Yolo(backbone, class_count, whole=arch == "yolov3", pretrained=pretrained)
     trunk = (pyramid_trunk if masks else single_trunk)(backbone, pretrained=pretrained)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from picking_perception.detection.decode import MASKS, OUTPUTS, PROTOTYPE_STRIDE, PROTOTYPES
+from picking_perception.core.scene import Material
+from picking_perception.detection.decode import MASKS, OUTPUTS, PROTOTYPE_STRIDE, PROTOTYPES, SCENE
 from picking_perception.training.architectures.backbones import timm_stages
 from picking_perception.training.architectures.base import (
     MOST_CANDIDATES,
@@ -35,9 +36,13 @@ class _MaskHead(nn.Module):
         self.prototypes = nn.Conv2d(_PROTOTYPE_WIDTH, _PROTOTYPES, 1)
         self.mix = nn.ModuleList(head_layer(width, _PROTOTYPES) for width in _WIDTHS)
 
-    def forward(self, fine: Tensor, towers: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        coarse = functional.interpolate(self.coarse(towers[0]), scale_factor=2.0)
-        prototypes = self.prototypes(self.blend(self.fine(fine) + coarse))
+    def features(self, fine: Tensor, tower: Tensor) -> Tensor:
+        coarse = functional.interpolate(self.coarse(tower), scale_factor=2.0)
+        features: Tensor = self.blend(self.fine(fine) + coarse)
+        return features
+
+    def forward(self, features: Tensor, towers: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        prototypes = self.prototypes(features)
         mixes = [mix(tower).flatten(2) for mix, tower in zip(self.mix, towers, strict=True)]
         return torch.cat(mixes, 2).transpose(1, 2).float(), prototypes.float()
 
@@ -47,7 +52,10 @@ class FastDetector(Architecture):
 
     class_layers = ("classify",)
 
-    def __init__(self, backbone: str, class_count: int, *, masks: bool, pretrained: bool) -> None:
+    def __init__(
+        self, backbone: str, class_count: int, *, masks: bool, scene: bool, pretrained: bool
+    ) -> None:
+        """A `scene` map is drawn from the masks' features, so it needs `masks`."""
         strides = (PROTOTYPE_STRIDE, *STRIDES) if masks else STRIDES
         stages, channels = timm_stages(backbone, strides, pretrained=pretrained)
         super().__init__(stages)
@@ -59,7 +67,8 @@ class FastDetector(Architecture):
         self.classify = nn.ModuleList(head_layer(width, class_count, prior) for width in _WIDTHS)
         self.regress = nn.ModuleList(head_layer(width, 4, math.log(2)) for width in _WIDTHS)
         self.outline = _MaskHead(channels[0]) if masks else None
-        self.output_names = (*OUTPUTS, MASKS, PROTOTYPES) if masks else OUTPUTS
+        self.materials = head_layer(_PROTOTYPE_WIDTH, len(Material)) if scene else None
+        self.output_names = OUTPUTS + (MASKS, PROTOTYPES) * masks + (SCENE,) * scene
 
     def forward(self, images: Tensor) -> Predictions:
         stages = self.backbone(self.normalized(images))
@@ -74,8 +83,12 @@ class FastDetector(Architecture):
         logits, boxes, centers = (
             torch.cat(p, 2).transpose(1, 2) for p in zip(*levels, strict=True)
         )
-        masks = self.outline(stages[-4], towers) if self.outline else None
-        return Predictions(logits, boxes, centers[0], masks)
+        masks = scene = None
+        if self.outline:
+            features = self.outline.features(stages[-4], towers[0])
+            masks = self.outline(features, towers)
+            scene = self.materials(features).float() if self.materials else None
+        return Predictions(logits, boxes, centers[0], masks, scene)
 
     def _towers(self, stages: Sequence[Tensor]) -> list[Tensor]:
         merged = [self.blend[2](self.lateral[2](stages[2]))]
@@ -88,12 +101,13 @@ class FastDetector(Architecture):
         return fast_loss(self(images), truths)
 
     def candidates(self, image: Tensor, least_area: int) -> tuple[Tensor, ...]:
-        logits, boxes, _, masks = self(image)
+        logits, boxes, _, masks, scene = self(image)
         best, classes = logits.max(dim=2)
         count = min(MOST_CANDIDATES, sum(least_area // stride**2 for stride in STRIDES))
         scores, cells = best.sigmoid().topk(count, dim=1)
         found = boxes[:, cells[0]], scores, classes[:, cells[0]].int()
-        return (*found, masks[0][:, cells[0]], masks[1]) if masks else found
+        outlines = (masks[0][:, cells[0]], masks[1]) if masks else ()
+        return (*found, *outlines, *(() if scene is None else (scene,)))
 
     def for_classes(
         self, state: dict[str, Tensor], known: Sequence[str], classes: Sequence[str]

@@ -9,12 +9,17 @@ from torch import Tensor
 from torch.nn import functional
 from torchvision.ops import box_iou, complete_box_iou_loss, roi_align
 
+from picking_perception.core.scene import Material
+from picking_perception.datasets.scene_maps import UNBOXED_FRUIT, UNKNOWN
 from picking_perception.detection.decode import PROTOTYPE_STRIDE
 from picking_perception.training.truth import Truth
 
 STRIDES = (8, 16, 32)
 _CELLS_FOR_EACH_FRUIT = 9
 _BOX_WEIGHT, _MASK_WEIGHT = 4.0, 4.0
+_SCENE_WEIGHT = 1.5
+_MATERIAL_COSTS = {Material.RIGID: 2.0, Material.PERSON: 2.0}
+"""What a missed pixel costs, where that is not 1: calling wood a leaf is worse than the reverse."""
 _MASK_SIDE = 20
 _MASK_MARGIN = 0.08
 """Masks are taught a little past the true box, since a found box may reach there."""
@@ -31,6 +36,8 @@ class Predictions(NamedTuple):
     """(cells, 2)"""
     masks: tuple[Tensor, Tensor] | None
     """Each cell's mix (batch, cells, p) of the prototypes (batch, p, rows, columns)."""
+    scene: Tensor | None
+    """(batch, materials, rows, columns)"""
 
 
 @torch.no_grad()
@@ -65,8 +72,19 @@ def _mask_losses(mixes: Tensor, prototypes: Tensor, truth: Truth, owners: Tensor
     return losses.mean(dim=(1, 2)) * truth.outlined[owners]
 
 
+def _scene_loss(logits: Tensor, maps: Tensor) -> Tensor:
+    """Each cell is taught the share of each material in it, so a wire counts as far as it shows."""
+    table = logits.new_zeros((UNKNOWN + 1, len(Material)))
+    for material in Material:
+        table[material, material] = _MATERIAL_COSTS.get(material, 1.0)
+    table[UNBOXED_FRUIT] = table[Material.FRUIT]
+    pixels = functional.embedding(maps.int(), table).permute(0, 3, 1, 2)
+    shares = functional.avg_pool2d(pixels, PROTOTYPE_STRIDE)
+    return -(shares * logits.log_softmax(dim=1)).sum() / shares.sum().clamp(min=1)
+
+
 def fast_loss(predictions: Predictions, truths: Sequence[Truth]) -> Tensor:
-    logits, boxes, centers, masks = predictions
+    logits, boxes, centers, masks, scene = predictions
     # A close-up holds few fruit, and would count for little beside a view of many small ones.
     emphasis = logits.new_tensor([math.sqrt(max(6 / (len(t.boxes) + 1), 1)) for t in truths])
     wanted = torch.zeros_like(logits)
@@ -86,8 +104,12 @@ def fast_loss(predictions: Predictions, truths: Sequence[Truth]) -> Tensor:
     weights = wanted.sum(dim=2) * emphasis[:, None]
     chosen = weights > 0
     box_losses: Tensor = complete_box_iou_loss(boxes[chosen], wanted_boxes[chosen])
+    maps = torch.stack([truth.scene for truth in truths])
+    x, y = centers.long().unbind(1)
+    is_taught = chosen | (maps[:, y, x] != UNBOXED_FRUIT)
     score_loss = functional.binary_cross_entropy_with_logits(
-        logits, wanted, emphasis[:, None, None], reduction="sum"
+        logits, wanted, (emphasis[:, None] * is_taught)[..., None], reduction="sum"
     )
     total = score_loss + _BOX_WEIGHT * (box_losses * weights[chosen]).sum()
-    return (total + _MASK_WEIGHT * mask_loss) / weights.sum().clamp(min=len(truths))
+    total = (total + _MASK_WEIGHT * mask_loss) / weights.sum().clamp(min=len(truths))
+    return total if scene is None else total + _SCENE_WEIGHT * _scene_loss(scene, maps)

@@ -1,0 +1,35 @@
+"""Words for the settings and models that keep all fruit from being offered."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from picking_perception.core.crop import Crop
+from picking_perception.core.geometry import error_bounds
+from picking_perception.core.reasons import Reason
+from picking_perception.picking.settings import PickingSettings
+
+_SIGMAS = float(error_bounds(np.eye(3)))
+"""The 99% bound of an error whose standard deviation is 1 on each axis."""
+
+
+def advice(
+    settings: PickingSettings, crop: Crop, reasons: Sequence[Reason | None]
+) -> tuple[str, ...]:
+    found, tolerance = [], settings.tolerance_for(crop)
+    own_bound = _SIGMAS * settings.hand_eye_error
+    if own_bound > tolerance or (Reason.CALIBRATION in reasons and None not in reasons):
+        found.append(
+            f"no fruit can be offered: a hand_eye_error of {settings.hand_eye_error:g} m on each "
+            f"axis uses up {1000 * own_bound:.1f} mm of the {1000 * tolerance:g} mm tolerance; "
+            "calibrate better, or raise tolerance if the gripper allows it"
+        )
+    if Reason.UNSTATED in reasons and not any(map(crop.is_for_picking, crop.classes)):
+        missing = "which of its classes to pick" if crop.size_is_stated else "its size"
+        found.append(
+            f"no fruit can be offered: the model does not state {missing}; "
+            "give pick and diameter_range, in its model.yaml or as settings"
+        )
+    if (settings.min_reach or settings.max_reach) and not settings.arm_frame:
+        found.append("reach is measured from the camera: set arm_frame to measure it from the arm")
+    return tuple(found)

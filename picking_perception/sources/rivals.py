@@ -1,0 +1,44 @@
+"""Telling when two publishers give one coordinate frame different poses."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+_LEAST_STEP = 0.01
+"""Metres, or quaternion units. Odometry's own noise is smaller."""
+_QUICK_NS = 250_000_000
+_MEMORY_NS = 1_000_000_000
+_REVERSALS = 3
+"""A jump in odometry makes two at most."""
+
+
+class Zigzag:
+    """Interleaved publishers make a pose leap to and fro, faster than any robot could."""
+
+    def __init__(self) -> None:
+        self._reversals_ns: deque[int] = deque(maxlen=_REVERSALS)
+
+    def note(self, stamps: Sequence[int], samples: Sequence[Sequence[float]]) -> None:
+        """Takes three samples in a row, as they stand after a new one has come."""
+        if len(samples) < 3 or (out := distance(*samples[:2])) < _LEAST_STEP:
+            return
+        back, onward = distance(*samples[1:]), distance(samples[0], samples[2])
+        if back >= _LEAST_STEP and onward < max(out, back) and stamps[2] - stamps[0] < _QUICK_NS:
+            self._reversals_ns.append(stamps[1])
+
+    def note_twin(self, stamp_ns: int, first: Sequence[float], second: Sequence[float]) -> None:
+        """Takes two samples that have the same stamp."""
+        if distance(first, second) >= _LEAST_STEP:
+            self._reversals_ns.extend([stamp_ns] * _REVERSALS)
+
+    def is_near(self, stamp_ns: int) -> bool:
+        recent = self._reversals_ns
+        is_dense = len(recent) == _REVERSALS and recent[-1] - recent[0] < _MEMORY_NS
+        return is_dense and stamp_ns < recent[-1] + _MEMORY_NS
+
+
+def distance(first: Sequence[float], second: Sequence[float]) -> float:
+    """Between two poses (x, y, z, qx, qy, qz, qw). A quaternion and its negative are one turn."""
+    if (apart := math.dist(first, second)) < 1:
+        return apart
+    return min(apart, math.dist(first, (*second[:3], *(-part for part in second[3:]))))
