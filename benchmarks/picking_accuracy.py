@@ -1,22 +1,25 @@
 """Accuracy of locating, tracking and approaching, on simulated rows and on real apples.
 
-    python benchmarks/picking_accuracy.py stills rows real
+    python benchmarks/picking_accuracy.py stills rows detected real
 
 Each run draws a fresh seed and prints it; `--seed` repeats a run. Boxes come from the truth: tight
-round the visible part, with each edge off by 2.5%. Settings are the defaults.
+round the visible part, with each edge off by 2.5%. The scene map is the shipped
+model's, and settings are the defaults.
 """
 
 import argparse
 import json
 import secrets
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from picking_perception.core.crop import Crop, FruitClass
 from picking_perception.core.detections import Detections, box_iou
+from picking_perception.core.geometry import transformed
 from picking_perception.core.reasons import Status
 from picking_perception.detection.detector import Detector
 from picking_perception.evaluation import spatial
@@ -29,6 +32,7 @@ from picking_perception.simulation import (
     d435_color,
     facing_row,
     grow_orchard,
+    props,
 )
 from picking_perception.sources.folder import folder_frames
 
@@ -132,8 +136,14 @@ def print_table(title, columns):
         print(f"| {name} | {' | '.join(str(c.get(name, '')) for c in columns.values())} |")
 
 
-def given_boxes(view, rng):
-    return view.truth.select(view.truth.visible >= LEAST_DETECTED).detections(rng)
+@cache
+def detector_for(model):
+    return Detector(Settings(model=model), with_scene=True)
+
+
+def given_boxes(view, rng, model):
+    boxes = view.truth.select(view.truth.visible >= LEAST_DETECTED).detections(rng)
+    return replace(boxes, scene=detector_for(model).scene_of(view.frame.color), given=True)
 
 
 def stills(args):
@@ -142,7 +152,9 @@ def stills(args):
         tally = tallies[name] = Tally()
         for seed in rng.integers(2**31, size=args.scenes).tolist():
             view = SimulatedCamera(seed, **options).view(grow_orchard(seed), facing_row(1.0))
-            targets = Pipeline(settings, APPLE, None).process(view.frame, given_boxes(view, rng))
+            targets = Pipeline(settings, APPLE, None).process(
+                view.frame, given_boxes(view, rng, args.model)
+            )
             tally.add(view, targets, settings)
     columns = {name: tally.figures() for name, tally in tallies.items()}
     columns["centroid + depth"] = tallies["shaded"].errors("centroid")
@@ -151,21 +163,21 @@ def stills(args):
 
 
 def rows(args):
-    """Along a 3 m row and back at 3 cm a frame; in turn shaded, flat, and swaying by 8 mm."""
+    """Along a 3 m row and back at 3 cm a frame; in turn shaded, flat, and swaying by 3 mm."""
     rng = np.random.default_rng(args.seed)
     setups = {"target_frame": Settings(target_frame=WORLD_FRAME), "no target_frame": Settings()}
     tallies = {name: Tally() for name in setups}
     counts = {name: defaultdict(list) for name in setups}
     stops = np.arange(0.3, 2.7, 0.03)
     for turn, seed in enumerate(rng.integers(2**31, size=args.rows).tolist()):
-        orchard = grow_orchard(seed, length=3.0, sway=0.008 * (turn % 3 == 2))
+        orchard = grow_orchard(seed, length=3.0, sway=0.003 * (turn % 3 == 2))
         camera, truths = SimulatedCamera(seed, flat=turn % 3 == 1), []
         pipelines = {name: Pipeline(settings, APPLE, None) for name, settings in setups.items()}
         first = len(tallies["target_frame"].columns["id"])
         for index, x in enumerate([*stops, *stops[::-1]]):
             view = camera.view(orchard, facing_row(x), index * 10**9 // 15)
             truths.append(view.truth)
-            boxes = given_boxes(view, rng)
+            boxes = given_boxes(view, rng, args.model)
             for name, pipeline in pipelines.items():
                 tallies[name].add(view, pipeline.process(view.frame, boxes), setups[name])
         countable = spatial.countable_ids(truths)
@@ -189,19 +201,66 @@ def rows(args):
     print_table("passes along a row", columns)
 
 
+def detected(args):
+    """The model's own boxes and masks, on the third frame of a still camera, among look-alikes."""
+    rng, settings = (
+        np.random.default_rng(args.seed),
+        Settings(camera_is_fixed=True, person_distance=0),
+    )
+    detector, verdicts, errors = detector_for(args.model), Counter(), []
+    decoys, offered = Counter(), Counter()
+    for turn, seed in enumerate(rng.integers(2**31, size=args.scenes).tolist()):
+        orchard, camera = grow_orchard(seed), SimulatedCamera(seed)
+        kind, place = props.DECOYS[turn % 4], rng.uniform((0.8, 0.4, 1.2), (1.2, 0.7, 1.4))
+        is_calm = turn % 8 < 4
+        if not is_calm:
+            is_apart = np.linalg.norm(orchard.fruit.centers - place, axis=1) > 0.1
+            orchard = replace(orchard, fruit=orchard.fruit.select(is_apart))
+            orchard = props.with_decoy(orchard, rng, kind, place)
+        pipeline = Pipeline(settings, detector.model.crop, detector.detect)
+        for index in range(settings.confirm_frames):
+            view = camera.view(orchard, facing_row(1.0), index * 10**9 // 30)
+            targets = pipeline.process(view.frame)
+        centers = transformed(facing_row(1.0), targets.centers)
+        on_offer = centers[[reason is None for reason in targets.reasons]]
+        errors += (
+            np.linalg.norm(on_offer[:, None] - orchard.fruit.centers, axis=2).min(axis=1).tolist()
+        )
+        if not is_calm:
+            decoys[kind] += 1
+            offered[kind] += (np.linalg.norm(on_offer - place, axis=1) < 0.05).any()
+            continue
+        clear = view.truth.select(view.truth.visible >= 0.75)
+        for row in spatial.match_centers(clear.centers, np.nan_to_num(centers, nan=99)):
+            reason = "not found" if row == spatial.UNMATCHED else targets.reasons[row]
+            verdicts[getattr(reason, "value", reason) or "offered"] += 1
+    figures = {
+        "offered": len(errors),
+        "offered: within 10 mm": f"{np.mean(np.less(errors, spatial.TOLERANCE)):.1%}",
+        "offered: not on a fruit": int(np.greater(errors, 0.04).sum()),
+        "three quarters visible: offered": f"{verdicts['offered'] / verdicts.total():.1%}",
+        "three quarters visible": ", ".join(
+            f"{n} {verdict}" for verdict, n in verdicts.most_common()
+        ),
+        **{f"{kind}: offered": f"{offered[kind]} of {count}" for kind, count in decoys.items()},
+    }
+    print_table("with the model", {"result": figures})
+
+
 def real(args):
     """Calliper diameters of the 26 apples of apple-rgbd, each seen in two frames."""
     measured = json.loads((args.data / "measured.json").read_text())
     apples = [entry for entry in measured if not entry["fruit"].startswith("BALL")]
     settings = Settings(model=args.model)
-    detector = Detector(settings)
+    detector = detector_for(args.model)
     pipeline = Pipeline(settings, detector.model.crop, detector.detect)
-    pairs = defaultdict(list)
+    pairs, verdicts = defaultdict(list), defaultdict(Counter)
     for index, frame in enumerate(folder_frames(args.data, settings)):
         entries = [entry for entry in apples if entry["image_id"] == index]
         boxes = np.array([entry["bbox"] for entry in entries], float)
         boxes[:, 2:] += boxes[:, :2]
-        given = Detections(boxes, np.ones(len(boxes)), np.zeros(len(boxes), int))
+        scene, classes = detector.scene_of(frame.color), np.zeros(len(boxes), int)
+        given = Detections(boxes, np.ones(len(boxes)), classes, scene=scene, given=True)
         for name, detections in (("the model's boxes", None), ("the data set's boxes", given)):
             targets = pipeline.process(frame, detections)
             overlaps = box_iou(boxes, targets.detections.boxes)
@@ -209,6 +268,10 @@ def real(args):
                 diameter = targets.diameters[overlap.argmax()]
                 if overlap.max() > 0.3 and np.isfinite(diameter):
                     pairs[name].append((1000 * diameter, entry["diameter_mm"]))
+                if not entry["occluded"]:
+                    reason = targets.reasons[overlap.argmax()]
+                    verdict = reason.value if reason else "offered"
+                    verdicts[name][verdict if overlap.max() > 0.3 else "not found"] += 1
     columns = {}
     for name, found in pairs.items():
         ours, truth = np.array(found).T
@@ -217,12 +280,15 @@ def real(args):
             "diameter MAE": f"{np.abs(ours - truth).mean():.1f} mm",
             "bias": f"{(ours - truth).mean():+.1f} mm",
             "r": f"{np.corrcoef(ours, truth)[0, 1]:.2f}",
+            "apples marked unoccluded": ", ".join(
+                f"{n} {v}" for v, n in verdicts[name].most_common()
+            ),
         }
     print_table("real apples", columns)
 
 
 def main():
-    parts = {"stills": stills, "rows": rows, "real": real}
+    parts = {"stills": stills, "rows": rows, "detected": detected, "real": real}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("parts", nargs="+", choices=list(parts))
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))

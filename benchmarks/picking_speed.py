@@ -14,6 +14,8 @@ from dataclasses import replace
 import numpy as np
 
 from picking_perception.core.crop import Crop, FruitClass
+from picking_perception.detection.detector import scene_mapper
+from picking_perception.detection.settings import DetectionSettings
 from picking_perception.pipeline import Pipeline
 from picking_perception.settings import Settings
 from picking_perception.simulation import (
@@ -33,10 +35,13 @@ def shots(orchard, camera, xs, most):
     """Frames, each with boxes on its `most` best seen fruit."""
     simulated, rng = SimulatedCamera(0, camera), np.random.default_rng(0)
     views = [simulated.view(orchard, facing_row(x), 0) for x in xs]
-    return [
-        (view.frame, view.truth.select(np.argsort(-view.truth.visible)[:most]).detections(rng))
-        for view in views
-    ]
+    mapper, found = scene_mapper(DetectionSettings(threads=1)), []
+    for view in views:
+        boxes = view.truth.select(np.argsort(-view.truth.visible)[:most]).detections(rng)
+        found.append(
+            (view.frame, replace(boxes, scene=mapper.scene_of(view.frame.color), given=True))
+        )
+    return found
 
 
 def timed(pipeline, frame, detections):

@@ -60,7 +60,7 @@ def run(args: Namespace) -> None:
     frames += frames[-2:0:-1]  # Along the row and back, with no jump.
 
     times, fruit = defaultdict(list), []
-    with Detector(settings) as detector:
+    with Detector(settings, with_scene=True) as detector:
         pipeline = Pipeline(settings, detector.model.crop, detector.detect)
         for index in range(-_VIEWS, args.frames):
             frame = replace(frames[index % len(frames)], stamp_ns=(index + _VIEWS) * _FRAME_NS)

@@ -97,7 +97,7 @@ def _node(settings: Settings) -> Iterator["SteppedNode"]:
 
 @contextmanager
 def _pipeline(settings: Settings) -> Iterator[Callable[[Frame], Answer]]:
-    with closing(Detector(settings)) as detector:
+    with closing(Detector(settings, with_scene=True)) as detector:
         pipeline = Pipeline(settings, detector.model.crop, detector.detect)
 
         def answer_to(frame: Frame) -> Answer:

@@ -99,11 +99,16 @@ def _choice(settings: Settings, *, build: bool) -> Iterator[Finding]:
     from picking_perception.detection.detector import Detector
 
     try:
-        with Detector(settings) as detector:
+        with Detector(settings, with_scene=bool(settings.depth_topic)) as detector:
             yield "ok", "will run", f"{detector.runtime_name}: {detector.runtime_reason}"
             yield from (("warning", "GPU", warning) for warning in detector.warnings)
-            for size in detector.model.input_sizes if build else ():
-                detector.network_at(size).close()
-                yield "ok", "input {}x{}".format(*size), "built and checked"
+            for each in filter(None, (detector, detector.mapper) if build else ()):
+                for size in each.model.input_sizes:
+                    each.network_at(size).close()
+                    yield (
+                        "ok",
+                        "input {}x{}".format(*size),
+                        f"built and checked for {each.model.name}",
+                    )
     except InferenceError as error:
         yield "FAULT", "will run", str(error)

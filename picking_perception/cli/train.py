@@ -48,6 +48,7 @@ def _add_recipe_arguments(parser: ArgumentParser) -> None:
     add("--steps", type=int, metavar="N", help="Steps to train for, in place of minutes.")
     add("--optimizer", choices=OPTIMIZERS)
     add("--learning-rate", type=float, nargs="+", metavar="R", help="Several make a sweep.")
+    add("--backbone-rate", type=float, metavar="SHARE", help="Of that rate. Default: 1.")
     add("--weight-decay", type=float, metavar="D")
     add("--batch", type=int, metavar="N", help="Views in each step.")
     add("--view", type=int, metavar="PX", help="The side of each view.")

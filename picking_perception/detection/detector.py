@@ -49,7 +49,8 @@ class Detector:
         """
         self.model = model_for(settings)
         self._with_scene = with_scene
-        self._mapper: Detector | None = None
+        self.mapper: Detector | None = None
+        """That second network."""
         self.min_score = settings.min_score or self.model.threshold
         self._wanted = _wanted_classes(self.model, settings.classes)
         self._has_defects, self._tile_size = self.model.crop.defective.any(), settings.tile_size
@@ -69,7 +70,7 @@ class Detector:
                 f"a GPU is present but unused: {self.runtime_name} is {self.runtime_reason}",
             )
         if with_scene and not self.model.maps_scene:
-            self._mapper = scene_mapper(settings, on_progress, first_frame=first_frame)
+            self.mapper = scene_mapper(settings, on_progress, first_frame=first_frame)
 
     def detect(self, image: Image) -> Detections:
         frame, crop = (image.shape[1], image.shape[0]), self.model.crop
@@ -79,7 +80,7 @@ class Detector:
         else:
             found = self._in_one_pass(image, self.model.input_size_for(frame))
         if self._with_scene and found.scene is None:
-            found = replace(found, scene=(self._mapper or self).scene_of(image))
+            found = replace(found, scene=(self.mapper or self).scene_of(image))
         if self._has_defects:
             if self.model.folder:  # A model from elsewhere keeps the boxes that its own tool gives.
                 found = one_class_each(found, crop, least_odds=_DEFECT_ODDS)
@@ -104,8 +105,8 @@ class Detector:
     def close(self) -> None:
         while self._networks:
             self._networks.popitem()[1].close()
-        if self._mapper:
-            self._mapper.close()
+        if self.mapper:
+            self.mapper.close()
 
     def _last_input_for(self, frame: Size) -> Size:
         tiles = plan_tiles(frame, self.model, self._tile_size)

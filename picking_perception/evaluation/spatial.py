@@ -10,6 +10,7 @@ from picking_perception.core.arrays import Floats, Ints
 from picking_perception.core.detections import box_iou
 from picking_perception.core.geometry import distances_to_segments
 from picking_perception.simulation import Orchard, Truth
+from picking_perception.simulation.orchard import Branches
 
 UNMATCHED = -1
 TOLERANCE = 0.010
@@ -113,11 +114,14 @@ def score_count(
 def approach_collides(
     orchard: Orchard, fruit_id: int, surface: Floats, approach: Floats, radius: float, length: float
 ) -> bool:
-    """Whether a gripper meets another fruit, a branch or a wire. Leaves give way.
+    """Whether a gripper meets another fruit, a branch, a wire or a person. Leaves give way.
 
     The gripper is a cylinder that ends at `surface` and travels along `approach`, in the world.
     """
-    fruit, branches = orchard.without(fruit_id).fruit, orchard.branches
+    fruit, branches = (
+        orchard.without(fruit_id).fruit,
+        Branches.joined([orchard.branches, orchard.people]),
+    )
     side = np.linalg.svd(approach[None])[2][1:]
     angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
     ring = np.stack([np.cos(angles), np.sin(angles)], axis=1) @ side

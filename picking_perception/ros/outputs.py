@@ -1,11 +1,11 @@
 """The node's topics, and the one place that decides whether targets are on offer."""
 
-import json
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
+import orjson
 from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseArray
 from rclpy.node import Node
@@ -19,7 +19,7 @@ from picking_perception.core.reasons import Status
 from picking_perception.core.targets import Targets
 from picking_perception.picking.claims import Claim
 from picking_perception.reporting.annotate import annotate, annotate_targets
-from picking_perception.reporting.records import claim_state
+from picking_perception.reporting.records import Record, claim_state, frame_record
 from picking_perception.ros.markers import marker_array, no_markers
 from picking_perception.ros.messages import image_message, messages
 from picking_perception.ros.parameters import qos_overrides
@@ -31,12 +31,17 @@ _TOPICS = {
     "~/claimed": (PoseArray, 10),
     "~/claim_state": (String, 10),
     "~/fruit": (Detection3DArray, 10),
+    "~/record": (String, 10),
     "~/detections": (Detection2DArray, 10),
     "~/markers": (MarkerArray, 1),
     "~/annotated": (Image, 1),
     "/diagnostics": (DiagnosticArray, 10),
 }
 """The type and queue depth of each."""
+
+
+def _as_json(record: Record) -> String:
+    return String(data=orjson.dumps(record).decode())
 
 
 class Outputs:
@@ -97,7 +102,7 @@ class Outputs:
             return messages.pose_array(claim.target, Status.CLAIMED)
 
         def state() -> String:
-            return String(data=json.dumps(claim_state(claim, is_ready=bool(self.time_left))))
+            return _as_json(claim_state(claim, is_ready=bool(self.time_left)))
 
         self._if_heard("~/claimed", pose)
         self._if_heard("~/claim_state", state)
@@ -116,6 +121,7 @@ class Outputs:
             self._if_heard("~/fruit", lambda: messages.fruit_array(targets))
             self._if_heard("~/markers", lambda: marker_array(targets))
         self._if_heard("~/detections", lambda: messages.detection_array(targets, frame.frame_id))
+        self._if_heard("~/record", lambda: _as_json(frame_record(frame.index, targets)))
         self._if_heard("~/annotated", picture)
 
     def diagnose(self, status: Any) -> None:

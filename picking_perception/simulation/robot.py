@@ -13,7 +13,7 @@ from picking_perception.simulation.view import SimulatedCamera, View, facing_row
 
 BASE_FRAME, TOOL_FRAME = "base_link", "tool0"
 KEEP_OUT = (
-    f"{TOOL_FRAME} -0.05 -0.05 -0.45 0.05 0.05 0.1",
+    f"{TOOL_FRAME} -0.05 -0.05 -0.45 0.05 0.05 0.05",
     f"{BASE_FRAME} -0.33 0.15 -0.2 -0.01 0.33 0.05",
 )
 """The node's `keep_out` for this robot: the gripper with a fruit in it, and the bin."""
@@ -58,17 +58,28 @@ class Robot:
             return np.asarray(facing_row(self.x) @ np.linalg.inv(_TOOL_FROM_WRIST_CAMERA))
         return tool_pose(np.array([self.x + 0.15, 0.27, CANOPY_HEIGHT - 0.09]), np.eye(3)[1])
 
-    def view(
-        self, camera: SimulatedCamera, orchard: Orchard, world_from_tool: Pose, stamp_ns: int
-    ) -> View:
-        """A shot with the robot in it, whose frame has the poses of the base and the tool too."""
+    def posed(self, orchard: Orchard, world_from_tool: Pose) -> tuple[Orchard, Pose]:
+        """The orchard with the robot in it, and `world_from_camera`."""
         parts = [(world_from_tool, part) for part in _TOOL_PARTS] + [(self.world_from_base, _BIN)]
         blocks = tuple(
             Block(pose @ _shift(np.array(at)), size, color) for pose, (at, size, color) in parts
         )
         on_wrist = self.mount == "wrist"
         eye = world_from_tool @ _TOOL_FROM_WRIST_CAMERA if on_wrist else facing_row(self.x)
-        view = camera.view(replace(orchard, blocks=blocks), eye, stamp_ns)
+        return replace(orchard, blocks=blocks), eye
+
+    def view(
+        self,
+        camera: SimulatedCamera,
+        orchard: Orchard,
+        world_from_tool: Pose,
+        stamp_ns: int,
+        *,
+        depth_of: tuple[Orchard, Pose] | None = None,
+    ) -> View:
+        """A shot with the robot in it, whose frame has the poses of the base and the tool too."""
+        scene, eye = self.posed(orchard, world_from_tool)
+        view = camera.view(scene, eye, stamp_ns, depth_of=depth_of)
         own = {BASE_FRAME: self.world_from_base, TOOL_FRAME: world_from_tool}
         poses = {name: np.linalg.inv(pose) @ eye for name, pose in own.items()}
         return replace(view, frame=replace(view.frame, poses={**view.frame.poses, **poses}))

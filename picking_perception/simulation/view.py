@@ -95,18 +95,29 @@ class SimulatedCamera:
         self._fixed_pattern = (stereo or Stereo()).pattern(self._rng, shape, self.camera.fx)
         self._grain = self._rng.normal(0, 2.5, (shape[0] + 64, shape[1], 3)).astype(np.int8)
 
-    def view(self, orchard: Orchard, world_from_camera: Pose, stamp_ns: int | None = None) -> View:
-        """One shot. Without a stamp it is a still."""
+    def view(
+        self,
+        orchard: Orchard,
+        world_from_camera: Pose,
+        stamp_ns: int | None = None,
+        *,
+        depth_of: tuple[Orchard, Pose] | None = None,
+    ) -> View:
+        """One shot. Without a stamp it is a still.
+
+        `depth_of` is the scene and the pose at another moment, at which the depth is then taken.
+        """
         orchard = orchard.at((stamp_ns or 0) * 1e-9)
         ideal = Rendering(orchard, self.camera, world_from_camera, flat=self._flat)
-        color, depth = ideal.color, Depth(ideal.depth, 1.0)
+        color, exact = ideal.color, ideal.depth
+        if depth_of and not np.allclose(depth_of[1], world_from_camera):
+            exact = Rendering(depth_of[0], self.camera, depth_of[1], flat=True).depth
+        depth = Depth(exact, 1.0)
         if not self._flat:
             grain = self._grain[self._rng.integers(64) :][: self.camera.height]
             color = cv2.add(cv2.GaussianBlur(color, (3, 3), 0.7), grain, dtype=cv2.CV_8U)
         if self._stereo:
-            sensed = self._stereo.measure(
-                ideal.depth, self.camera.fx, self._fixed_pattern, self._rng
-            )
+            sensed = self._stereo.measure(exact, self.camera.fx, self._fixed_pattern, self._rng)
             depth = Depth(sensed, 0.001)
         frame = Frame(
             color=color,

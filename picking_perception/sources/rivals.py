@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 _LEAST_STEP = 0.01
 """Metres, or quaternion units. Odometry's own noise is smaller."""
-_QUICK_NS = 250_000_000
+_QUICK_NS = 150_000_000
 _MEMORY_NS = 1_000_000_000
 _REVERSALS = 3
 """A jump in odometry makes two at most."""
@@ -19,12 +19,17 @@ class Zigzag:
         self._reversals_ns: deque[int] = deque(maxlen=_REVERSALS)
 
     def note(self, stamps: Sequence[int], samples: Sequence[Sequence[float]]) -> None:
-        """Takes three samples in a row, as they stand after a new one has come."""
-        if len(samples) < 3 or (out := distance(*samples[:2])) < _LEAST_STEP:
+        """Takes four samples in a row, as they stand after a new one has come."""
+        if len(samples) < 4 or (out := distance(samples[1], samples[2])) < _LEAST_STEP:
             return
-        back, onward = distance(*samples[1:]), distance(samples[0], samples[2])
-        if back >= _LEAST_STEP and onward < max(out, back) and stamps[2] - stamps[0] < _QUICK_NS:
-            self._reversals_ns.append(stamps[1])
+        before, start, tip, end = samples
+        is_back = (back := distance(tip, end)) >= _LEAST_STEP and distance(start, end) < max(
+            out, back
+        )
+        # A robot that really turns round was already on its way a sample earlier.
+        is_sudden = distance(before, tip) < 1.5 * out and stamps[3] - stamps[1] < _QUICK_NS
+        if is_back and is_sudden:
+            self._reversals_ns.append(stamps[2])
 
     def note_twin(self, stamp_ns: int, first: Sequence[float], second: Sequence[float]) -> None:
         """Takes two samples that have the same stamp."""

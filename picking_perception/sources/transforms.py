@@ -54,7 +54,7 @@ class _Link:
             return
         self.stamps.insert(place, stamp_ns)
         self.samples.insert(place, sample)
-        around = slice(max(min(place - 1, len(self.stamps) - 3), 0), place + 2)
+        around = slice(max(min(place - 2, len(self.stamps) - 4), 0), place + 2)
         self.zigzag.note(self.stamps[around], self.samples[around])
         # One sample from before the history stays, so that slow publishers can be interpolated.
         expired = bisect_left(self.stamps, self.stamps[-1] - HISTORY_NS) - 1

@@ -1,8 +1,12 @@
 """Turning a network's gradients into a step."""
 
-import torch
-from torch import Tensor, nn
+from collections.abc import Sequence
+from typing import Any
 
+import torch
+from torch import Tensor
+
+from picking_perception.training.architectures.base import Architecture
 from picking_perception.training.options import Method
 
 _MOMENTUM = 0.9
@@ -11,10 +15,23 @@ _MOMENTUM = 0.9
 class Optimizers:
     """Weights decay only in dense kernels and matrices, never in biases or normalisation."""
 
-    def __init__(self, network: nn.Module, method: Method) -> None:
+    def __init__(self, network: Architecture, method: Method) -> None:
         ranks = (4,) if method.optimizer == "muon" else (2, 4)
         dense = [p for p in network.parameters() if p.ndim in ranks and min(p.shape[:2]) >= 16]
         others = [p for p in network.parameters() if all(p is not kernel for kernel in dense)]
+        pretrained = set(network.backbone.parameters())
+
+        def groups(weights: Sequence[Tensor], views: Sequence[Tensor] = ()) -> list[dict[str, Any]]:
+            """The backbone's, which may learn more slowly, and the rest."""
+            pairs = list(zip(weights, views or weights, strict=True))
+            return [
+                {
+                    "params": [v for w, v in pairs if (w in pretrained) == is_backbone],
+                    "share": share,
+                }
+                for is_backbone, share in ((True, method.backbone_rate), (False, 1.0))
+            ]
+
         self._flattened: list[tuple[Tensor, Tensor]] = []
         self.parts: list[torch.optim.Optimizer]
         if method.optimizer == "muon":
@@ -22,14 +39,16 @@ class Optimizers:
             self._flattened = [(_flat(kernel.data), kernel) for kernel in dense]
             matrices = [matrix for matrix, _ in self._flattened]
             muon = torch.optim.Muon(
-                matrices, weight_decay=method.weight_decay, adjust_lr_fn="match_rms_adamw"
+                groups(dense, matrices),
+                weight_decay=method.weight_decay,
+                adjust_lr_fn="match_rms_adamw",
             )
-            self.parts = [muon, torch.optim.AdamW(others, weight_decay=0.0)]
+            self.parts = [muon, torch.optim.AdamW(groups(others), weight_decay=0.0)]
         else:
             self.parts = [
-                torch.optim.AdamW(weights, weight_decay=decay, fused=True)
+                torch.optim.AdamW(groups(weights), weight_decay=decay, fused=True)
                 if method.optimizer == "adamw"
-                else torch.optim.SGD(weights, momentum=_MOMENTUM, weight_decay=decay)
+                else torch.optim.SGD(groups(weights), momentum=_MOMENTUM, weight_decay=decay)
                 for weights, decay in ((dense, method.weight_decay), (others, 0.0))
             ]
 
@@ -37,7 +56,8 @@ class Optimizers:
         for matrix, kernel in self._flattened:
             matrix.grad = None if kernel.grad is None else _flat(kernel.grad)
         for part in self.parts:
-            part.param_groups[0]["lr"] = learning_rate
+            for group in part.param_groups:
+                group["lr"] = learning_rate * group["share"]
             part.step()
 
 

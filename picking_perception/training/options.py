@@ -25,6 +25,7 @@ class Method:
     alternating: bool = False
     optimizer: str = "muon"
     learning_rate: float = OPTIMIZERS["muon"]
+    backbone_rate: float = 1.0
     weight_decay: float = 0.05
     batch: int = 16
     view: int = 320
@@ -33,6 +34,8 @@ class Method:
     def __post_init__(self) -> None:
         if not 0 < self.learning_rate <= 1 or not 0 <= self.weight_decay <= 1:
             raise InputError("--learning-rate must be above 0, and it and --weight-decay at most 1")
+        if not 0 < self.backbone_rate <= 1:
+            raise InputError("--backbone-rate must be above 0, and at most 1")
         if not 1 <= self.batch <= 1024:
             raise InputError("--batch must be from 1 to 1024")
         _check_side("--view", self.view)

@@ -92,8 +92,9 @@ def gather_cut_outs(cut_outs, photo, picture, work, random):
 
 
 def in_other_light(picture, random):
-    if random.random() < 0.55:
-        return replace(picture, pixels=painting.backlit(picture.pixels, random))
+    if random.random() < 0.7:
+        light = painting.backlit if random.random() < 0.55 else painting.washed_out
+        return replace(picture, pixels=light(picture.pixels, random))
     pixels = painting.under_lamps(picture.pixels, picture.scene, picture.masks, random)
     return replace(picture, pixels=pixels)
 

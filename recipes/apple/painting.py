@@ -13,6 +13,7 @@ VARIETIES = [
     (54, 0.55, 1.15),
     (4, 0.7, 0.95),
     (348, 0.65, 0.5),
+    (345, 0.55, 1.0),
 ]
 
 
@@ -64,6 +65,17 @@ def backlit(pixels, random):
     sun = (noise(pixels.shape, (22, 22), random) * 3 - random.uniform(1.5, 4)).clip(0, 1)
     shade = random.uniform(0.55, 1.1) * random.normal((0.92, 1, 1.2), (0.06, 0.02, 0.12))
     return _bytes(255 * light * (shade + sun * random.uniform(0.5, 1.8)))
+
+
+def washed_out(pixels, random):
+    """As a camera exposes for the shade: pale, hazy leaves and a cast of violet."""
+    hsv = _hsv(pixels)
+    is_green = (abs(hsv[..., 0] - 95) < 55).astype(np.float32)
+    hsv[..., 1] *= 1 - cv2.blur(is_green, (3, 3)) * random.uniform(0.3, 0.7)
+    hsv[..., 0] = (hsv[..., 0] - (1 - is_green) * random.uniform(0, 15)) % 360
+    light = (_rgb(hsv) / np.float32(255)) ** random.uniform(1, 1.7) * random.uniform(0.8, 1.3)
+    veil = random.uniform(0, 0.2)
+    return _bytes(255 * (veil + (1 - veil) * light) * random.normal((1.03, 1, 1.1), 0.04))
 
 
 def under_lamps(pixels, scene, masks, random):

@@ -1,6 +1,9 @@
 """Claims, and the outputs for people."""
 
 import json
+import runpy
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,12 +11,16 @@ import pytest
 pytest.importorskip("rclpy", reason="needs ROS 2 or its stand-in")
 
 from geometry_msgs.msg import PoseArray
+from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, ReliabilityPolicy
 from sensor_msgs.msg import Image
 from std_srvs.srv import SetBool, Trigger
 from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import Marker, MarkerArray
 
+from picking_perception.ros.messages import image_message
+from picking_perception.simulation import SimulatedCamera, facing_row
+from picking_perception.simulation.orchard import BARK, Branches, rod
 from picking_perception.sources.decoding import decode_color, stamp_of
 
 
@@ -126,3 +133,69 @@ def test_outputs_are_reliable_and_volatile(bench):
         (publisher,) = bench.node.get_publishers_info_by_topic(f"/picking_perception/{name}")
         assert publisher.qos_profile.reliability == ReliabilityPolicy.RELIABLE
         assert publisher.qos_profile.durability == DurabilityPolicy.VOLATILE
+
+
+class ScriptedArm:
+    """Does `meanwhile` on its way to the standoff. Frames keep coming while the client waits."""
+
+    def __init__(self, meanwhile):
+        self.meanwhile, self.approached = meanwhile, []
+
+    def move_near(self, target, gap):
+        self.meanwhile(target)
+        return True
+
+    def approach(self, target):
+        self.approached.append(target)
+        return target.is_clear()
+
+    def harvest(self):
+        return True
+
+    def withdraw(self):
+        pass
+
+
+def pick_one(bench, meanwhile):
+    example = runpy.run_path(Path(__file__).parents[2] / "examples" / "pick_client.py")
+    arm, node = ScriptedArm(meanwhile), Node("picker", context=bench.node.context)
+    try:
+        bench.see_fruit()
+        return example["Picker"](node, arm).pick_one()[1], arm.approached
+    finally:
+        node.destroy_node()
+
+
+def test_a_client_whose_claim_has_lapsed_leaves_the_next_ones_fruit_alone(bench):
+    def lapse(target):
+        bench.set(claim_timeout=0.1)
+        bench.spin(0.3)
+        bench.answer_to(bench.send())
+        bench.set(claim_timeout=30)
+        bench.other = claim(bench)
+
+    assert pick_one(bench, lapse) == ("the claim has lapsed", [])
+    assert status_of(bench, bench.other) == "claimed"
+    assert bench.call("~/release", Trigger).success
+
+
+def test_the_client_does_not_approach_past_a_branch_or_while_the_node_is_blind(bench, orchard):
+    def cross(target):
+        place = np.array(target.tip(0.06))
+        branch = rod(place - (0.2, 0, 0), place + (0.2, 0, 0), 0.006, np.array(BARK))
+        crossed = replace(orchard, branches=Branches.joined([orchard.branches, branch]))
+        shot = SimulatedCamera(seed=1).view(crossed, facing_row(x=1.0), 0).frame
+        bench.answer_to(bench.camera.publish(shot))
+        bench.wait_until(lambda: not bench.claimed[-1].poses, "the claim to be emptied")
+
+    def blind(target):
+        black = image_message(
+            np.zeros((480, 848, 3), np.uint8), "rgb8", bench.shot()["color"].header
+        )
+        bench.answer_to(bench.send(color=black))
+
+    bench.reconfigure()
+    assert pick_one(bench, cross) == ("released", [])
+    assert pick_one(bench, blind) == ("released", [])
+    ending, approached = pick_one(bench, lambda target: None)
+    assert (ending, len(approached)) == ("picked", 1)

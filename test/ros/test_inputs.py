@@ -1,5 +1,6 @@
 """Inputs as they come, and what the node says and does when they are wrong."""
 
+import json
 from array import array
 from dataclasses import replace
 
@@ -10,14 +11,17 @@ import pytest
 pytest.importorskip("rclpy", reason="needs ROS 2 or its stand-in")
 
 from diagnostic_msgs.msg import DiagnosticStatus
+from geometry_msgs.msg import PoseArray
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from std_srvs.srv import SetBool, Trigger
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 
 from picking_perception.core.frame import Depth
 from picking_perception.ros.messages import image_message
 from picking_perception.settings import Settings
+from picking_perception.simulation import SimulatedCamera, facing_row
 from picking_perception.simulation.rig.frame_publisher import FramePublisher, frame_messages, link
 from picking_perception.sources.decoding import stamp_of
 
@@ -28,20 +32,26 @@ LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 @pytest.fixture(scope="module")
 def node(module_bench):
-    bench = module_bench("target_frame=odom", "tracking=false")
+    bench = module_bench("target_frame=odom", "retries=100", "claim_timeout=3600")
+    bench.claimed = bench.listen("~/claimed", PoseArray)
     bench.fruit = bench.listen("~/fruit", Detection3DArray)
     return bench
 
 
 @pytest.fixture
 def bench(node):
-    """The node, seeing fruit before the test, and by itself again after it."""
+    """The node with a live claim. After the test it sees fruit again by itself."""
     node.see_fruit()
+    node.claimed.clear()
+    center = json.loads(node.call("~/claim", Trigger).message)["center"]
     yield node
     node.camera.close()
     node.camera = FramePublisher(node.node)
     node.set(blind_time=60, max_target_age=60)
     node.see_fruit()
+    node.call("~/report", SetBool, data=False)
+    for place in (pose.position for message in node.claimed for pose in message.poses):
+        assert [place.x, place.y, place.z] == pytest.approx(center, abs=0.004)
 
 
 def assert_blind(bench, pattern, send=None):
@@ -59,9 +69,13 @@ def replace_publisher(bench, name, kind, topic=None, qos=5):
 
 
 def centers(bench, send):
-    stamp_ns = stamp_of(bench.see_fruit(send))
+    for _ in range(8):
+        stamp_ns = stamp_of(bench.see_fruit(send))
+    fruit = sorted(bench.answer_to(stamp_ns, bench.fruit).detections, key=lambda each: each.id)
     points = [
-        each.bbox.center.position for each in bench.answer_to(stamp_ns, bench.fruit).detections
+        each.bbox.center.position
+        for each in fruit
+        if "pickable" in each.results[1].hypothesis.class_id
     ]
     return np.array([[point.x, point.y, point.z] for point in points])
 
@@ -99,7 +113,9 @@ def test_stopped_transforms(bench):
 def test_a_missing_transform_lists_the_frames_that_exist(bench, shots):
     other = frame_messages(replace(shots[0], poses={"world": np.eye(4)}))["tf"]
     pattern = "no transform joins 'odom'.*exist are camera_color_optical_frame, world"
-    assert_blind(bench, pattern, lambda: bench.send(tf=other))
+    assert_blind(bench, "two parents, 'odom' and 'world'", lambda: bench.send(tf=other))
+    bench.reconfigure()
+    bench.hear(pattern, lambda: bench.send(tf=other))
 
 
 def test_stamps_that_never_pair(bench):
@@ -132,10 +148,32 @@ def test_a_frozen_image_is_told_of_and_withheld_once_the_camera_moves(bench, sho
     pose[0, 3] += 0.01
     moved = frame_messages(replace(shots[0], poses={"odom": pose}))["tf"]
     assert not bench.answer_to(bench.send(color=color, tf=moved)).poses
+    bench.wait_until(lambda: not bench.claimed[-1].poses, "the claim to be withheld")
     assert (
         bench.hear("frozen", lambda: bench.send(color=color, tf=moved)).level
         == DiagnosticStatus.ERROR
     )
+
+
+def test_frozen_depth_is_withheld_once_the_camera_moves(bench, orchard):
+    depth = bench.shot()["depth"]
+    bench.answer_to(bench.send(depth=depth))
+    nearer = facing_row(x=1.0)
+    nearer[1, 3] += 0.08
+    moved = frame_messages(SimulatedCamera(seed=3).view(orchard, nearer, 0).frame)
+    assert_blind(bench, "depth image is frozen", lambda: bench.send(**moved | {"depth": depth}))
+
+
+def test_intrinsics_of_another_image_size(bench, shots):
+    small = replace(shots[0], camera=replace(shots[0].camera, fx=277, fy=277, cx=160, cy=120))
+    info = frame_messages(small)["info"]
+    assert_blind(bench, "principal point", lambda: bench.send(info=info))
+
+
+def test_a_hand_eye_error_that_stops_all_picking_is_told_of(bench):
+    bench.set(hand_eye_error=0.003)
+    assert bench.hear("hand_eye_error", bench.send).level == DiagnosticStatus.WARN
+    bench.set(hand_eye_error=0.0)
 
 
 @pytest.mark.parametrize(

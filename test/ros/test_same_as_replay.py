@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +15,12 @@ pytest.importorskip("rclpy", reason="needs ROS 2 or its stand-in")
 from rclpy.serialization import serialize_message
 from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
+from std_msgs.msg import String
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 
+from picking_perception.core.reasons import Status
+from picking_perception.detection.detector import Detector
+from picking_perception.pipeline import Pipeline
 from picking_perception.settings import Settings
 from picking_perception.simulation import SimulatedCamera, d435_color, facing_row
 from picking_perception.simulation.rig.frame_publisher import FramePublisher, frame_messages
@@ -28,8 +34,9 @@ def bench(module_bench):
     bench = module_bench("max_wait=5")
     bench.fruit = bench.listen("~/fruit", Detection3DArray)
     bench.boxes = bench.listen("~/detections", Detection2DArray)
+    bench.records = bench.listen("~/record", String)
     bench.see_fruit()
-    bench.wait_until(lambda: bench.fruit and bench.boxes, "the node to be heard")
+    bench.wait_until(lambda: bench.fruit and bench.boxes and bench.records, "the node to be heard")
     return bench
 
 
@@ -75,6 +82,12 @@ def assert_same(bench, stamp_ns, line):
     targets, fruit, boxes = (
         bench.answer_to(stamp_ns, heard) for heard in (bench.targets, bench.fruit, bench.boxes)
     )
+    records = lambda: (json.loads(message.data) for message in bench.records)  # noqa: E731
+    record = bench.wait_until(
+        lambda: next((each for each in records() if each["stamp_ns"] == stamp_ns), None), "a record"
+    )
+    assert (record["ready"], record["fault"]) == (line["ready"], line["fault"])
+    assert [t["reason"] for t in record["targets"]] == [t["reason"] for t in line["targets"]]
     located = [target for target in line["targets"] if target["center"]]
     pickable = [target for target in located if target["status"] == "pickable"]
     assert len(located) >= 5
@@ -123,3 +136,39 @@ def test_real_orchard_frames(bench, shared_data, tmp_path):
     lines = replayed(folder, tmp_path, "--no-tracking")
     for frame, line in zip(folder_frames(folder, Settings()), lines, strict=True):
         assert_same(bench, bench.camera.publish(frame), line)
+        reasons = [(target["status"], target["reason"]) for target in line["targets"]]
+        assert reasons.count(("pickable", None)) >= 8
+        assert all(reason for status, reason in reasons if status != "pickable")
+
+
+def test_real_frames_with_noise_do_not_flicker(shared_data):
+    settings, rng = Settings(camera_is_fixed=True, threads=1), np.random.default_rng(0)
+    frame = next(folder_frames(shared_data / "apple-rgbd", settings))
+    detector, seen = Detector(settings), defaultdict(list)
+    pipeline = Pipeline(settings, detector.model.crop, detector.detect)
+    noise = rng.normal(0, 2, (1140, 1920, 3)).round().astype(np.int16)
+    for index in range(40):
+        color = (frame.color + noise[index : index + 1080]).clip(0, 255).astype(np.uint8)
+        targets = pipeline.process(replace(frame, color=color, stamp_ns=index * 33_333_333))
+        for fruit_id, status in zip(targets.ids, targets.statuses, strict=True):
+            seen[fruit_id] += [status is Status.PICKABLE] * (index >= settings.confirm_frames)
+    changes = [np.count_nonzero(np.diff(offers)) for offers in seen.values() if any(offers)]
+    assert len(changes) >= 8
+    assert max(changes) <= 3
+    assert sum(changes) <= len(changes)
+
+
+def test_a_frozen_camera_is_withheld_live_and_recorded(bench, drive, tmp_path):
+    restart(bench, reliable=True, target_frame="odom", tracking=True)
+    frames = [*drive[:3], *(replace(drive[2], poses=later.poses) for later in drive[3:])]
+    sent = {}
+    for parts in map(frame_messages, frames):
+        stamp_ns = bench.camera.send(parts)
+        sent[stamp_ns] = parts
+        bench.answer_to(stamp_ns)
+    record(tmp_path / "bag", bench.camera.publishers, sent)
+    lines = replayed(tmp_path / "bag", tmp_path, "--target-frame", "odom")
+    assert [line["ready"] for line in lines] == [True, True, True, False, False]
+    assert not any(target["status"] == "pickable" for target in lines[-1]["targets"])
+    for stamp_ns, line in zip(sent, lines, strict=True):
+        assert_same(bench, stamp_ns, line)

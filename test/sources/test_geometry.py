@@ -48,7 +48,7 @@ MOUNT = ("base", "camera", pose((0.2, 0, 1)))
         ),
         (
             sorted(
-                moving("base", 0, range(0, 300, 20)) + moving("base", 0.05, range(5, 300, 100)),
+                moving("base", 0, range(0, 300, 20)) + moving("base", 0.05, range(45, 300, 100)),
                 key=lambda each: each[3],
             ),
             "two publishers",

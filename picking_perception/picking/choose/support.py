@@ -8,18 +8,19 @@ import numpy as np
 
 from picking_perception.core.arrays import Bools, Floats
 from picking_perception.core.geometry import lengths, unit
+from picking_perception.core.scene import Material
 from picking_perception.picking.sampling import Pattern, Sensor
 
 _TURNS = np.arange(16) * np.pi / 8
-_RINGS = np.array([1.7, 2.3, 3.0])
+_RINGS = np.array([1.8, 2.8, 3.8])
 """In the fruit's radii, as are the lengths below."""
 _PATTERN = Pattern(
     (np.stack([np.cos(_TURNS), np.sin(_TURNS)])[:, None] * _RINGS[:, None]).reshape(2, -1)
 )
 _OVERSHOOT, _SAG = 1.8, 0.35
 """A ray has gone through if it ends this far past its aim, and this far below the fruit."""
-_HEAP_TOP = 2.5
-"""Above the fruit's underside: as high as its neighbours in a heap reach."""
+_HEAP_TOP, _GRASS_TOP = 2.5, 0.9
+"""Above the fruit's underside: as high as its neighbours in a heap reach, and as high as grass."""
 _LEAST_STOPPED, _MOST_THROUGH = 0.6, 0.12
 _LEAST_ELEVATION = 0.17
 """The sine of 10 degrees. Seen from lower than that, what a fruit lies on does not show."""
@@ -44,14 +45,15 @@ def _on_a_level(sensor: Sensor, spheres: Floats, up: Floats) -> Bools:
     centers, radii = spheres[:, :3], spheres[:, 3:]
     feet, level = centers - up * radii, np.linalg.svd(up[None])[2][1:]
     spans = level * radii[..., None]
-    _, reach = sensor.read_around(feet, spans, _PATTERN)
+    samples, reach = sensor.read_around(feet, spans, _PATTERN)
     aims = feet[:, None] + _PATTERN.offsets.T @ spans
     points = aims * reach[..., None]
     heights = (points - feet[:, None]) @ up / radii
     past = (reach - 1) * lengths(aims) / radii
     counted = (reach > 0) & (lengths(points - centers[:, None]) > 1.2 * radii)
     through = counted & (past > _OVERSHOOT) & (heights < -_SAG)
-    stopped = counted & ~through & (heights < _HEAP_TOP) & (past > -2 * _RINGS[-1])
+    tops = np.where(sensor.scene.at(samples.pixels) == Material.LEAF, _GRASS_TOP, _HEAP_TOP)
+    stopped = counted & ~through & (heights < tops) & (past > -2 * _RINGS[-1])
     enough = stopped.sum(axis=1) > _LEAST_STOPPED * np.maximum(
         counted.sum(axis=1), reach.shape[1] / 2
     )

@@ -43,11 +43,13 @@ class FramePublisher:
         """Publishes the frame and its poses with the time now as their stamp, and returns that."""
         return self.send(frame_messages(frame))
 
-    def send(self, parts: Mapping[str, Message], stamp_ns: int | None = None) -> int:
+    def send(
+        self, parts: Mapping[str, Message], stamp_ns: int | None = None, depth_lag_ns: int = 0
+    ) -> int:
         """Stamps and publishes messages from `frame_messages`, which may be sent many times."""
         stamp_ns = self._node.get_clock().now().nanoseconds if stamp_ns is None else stamp_ns
-        stamp = messages.header(stamp_ns, "").stamp
         for name, message in parts.items():
+            stamp = messages.header(stamp_ns + depth_lag_ns * (name == "depth"), "").stamp
             for stamped in message.transforms if name == "tf" else [message]:
                 stamped.header.stamp = stamp
             self.publishers[name].publish(message)

@@ -83,7 +83,7 @@ class SteppedNode:
 
     def _publish(self, frame: Frame, stamp_ns: int) -> None:
         self._clock.publish(Clock(clock=messages.header(stamp_ns, "").stamp))
-        self._camera.send(frame_messages(frame), stamp_ns)
+        self._camera.send(frame_messages(frame), stamp_ns, frame.depth_lag_ns)
 
     def _has_answered(self, since_ns: int) -> bool:
         topics = (heard for heard in (self._fruit, self._pictures) if heard is not None)

@@ -47,6 +47,21 @@ class _MaskHead(nn.Module):
         return torch.cat(mixes, 2).transpose(1, 2).float(), prototypes.float()
 
 
+class _SceneHead(nn.Module):
+    """Edges come from the masks' fine features, and what a thing is from a wider view of it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.context = conv_block(_WIDTHS[1], _PROTOTYPE_WIDTH, 1)
+        self.fine = conv_block(_PROTOTYPE_WIDTH, _PROTOTYPE_WIDTH, 1)
+        self.materials = head_layer(_PROTOTYPE_WIDTH, len(Material))
+
+    def forward(self, features: Tensor, tower: Tensor) -> Tensor:
+        context = functional.interpolate(self.context(tower), scale_factor=4.0)
+        logits: Tensor = self.materials(self.fine(features + context))
+        return logits.float()
+
+
 class FastDetector(Architecture):
     """Dense convolutions and plain ReLU: what INT8 kernels on CPUs and TensorRT run fastest."""
 
@@ -67,7 +82,7 @@ class FastDetector(Architecture):
         self.classify = nn.ModuleList(head_layer(width, class_count, prior) for width in _WIDTHS)
         self.regress = nn.ModuleList(head_layer(width, 4, math.log(2)) for width in _WIDTHS)
         self.outline = _MaskHead(channels[0]) if masks else None
-        self.materials = head_layer(_PROTOTYPE_WIDTH, len(Material)) if scene else None
+        self.scene = _SceneHead() if scene else None
         self.output_names = OUTPUTS + (MASKS, PROTOTYPES) * masks + (SCENE,) * scene
 
     def forward(self, images: Tensor) -> Predictions:
@@ -87,7 +102,7 @@ class FastDetector(Architecture):
         if self.outline:
             features = self.outline.features(stages[-4], towers[0])
             masks = self.outline(features, towers)
-            scene = self.materials(features).float() if self.materials else None
+            scene = self.scene(features, towers[1]) if self.scene else None
         return Predictions(logits, boxes, centers[0], masks, scene)
 
     def _towers(self, stages: Sequence[Tensor]) -> list[Tensor]:

@@ -17,9 +17,11 @@ from picking_perception.training.truth import Truth
 STRIDES = (8, 16, 32)
 _CELLS_FOR_EACH_FRUIT = 9
 _BOX_WEIGHT, _MASK_WEIGHT = 4.0, 4.0
-_SCENE_WEIGHT = 1.5
-_MATERIAL_COSTS = {Material.RIGID: 2.0, Material.PERSON: 2.0}
+_SCENE_WEIGHT = 3.0
+_MATERIAL_COSTS = {Material.RIGID: 2.0, Material.PERSON: 5.0}
 """What a missed pixel costs, where that is not 1: calling wood a leaf is worse than the reverse."""
+_FALSE_FRUIT_COSTS = {Material.RIGID: 2.0, Material.PERSON: 4.0, UNBOXED_FRUIT: 0.0}
+"""What a box costs by the label under it, where that is not 1."""
 _MASK_SIDE = 20
 _MASK_MARGIN = 0.08
 """Masks are taught a little past the true box, since a found box may reach there."""
@@ -106,9 +108,10 @@ def fast_loss(predictions: Predictions, truths: Sequence[Truth]) -> Tensor:
     box_losses: Tensor = complete_box_iou_loss(boxes[chosen], wanted_boxes[chosen])
     maps = torch.stack([truth.scene for truth in truths])
     x, y = centers.long().unbind(1)
-    is_taught = chosen | (maps[:, y, x] != UNBOXED_FRUIT)
+    costs = logits.new_tensor([_FALSE_FRUIT_COSTS.get(label, 1) for label in range(UNKNOWN + 1)])
+    costs = costs[maps[:, y, x].long()].masked_fill(chosen, 1)
     score_loss = functional.binary_cross_entropy_with_logits(
-        logits, wanted, (emphasis[:, None] * is_taught)[..., None], reduction="sum"
+        logits, wanted, (emphasis[:, None] * costs)[..., None], reduction="sum"
     )
     total = score_loss + _BOX_WEIGHT * (box_losses * weights[chosen]).sum()
     total = (total + _MASK_WEIGHT * mask_loss) / weights.sum().clamp(min=len(truths))
