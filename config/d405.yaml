@@ -6,6 +6,7 @@
     camera_info_topic: /camera/camera/color/camera_info
     depth_topic: /camera/camera/aligned_depth_to_color/image_raw
     realsense_profile: 848x480x30
+    least_range: 0.07
 
     # For your robot. A camera on the wrist moves, so claims need a target_frame.
     # target_frame: arm_base_link

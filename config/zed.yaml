@@ -6,6 +6,6 @@
     camera_info_topic: /zed/zed_node/rgb/color/rect/camera_info
     depth_topic: /zed/zed_node/depth/depth_registered
 
-    # For your robot:
+    # For your robot. If its URDF mounts the camera, start the wrapper with publish_tf:=false.
     # target_frame: odom
     # arm_frame: arm_base_link

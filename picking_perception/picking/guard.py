@@ -118,5 +118,6 @@ def _is_seen_through(sensor: Sensor, sphere: Floats) -> bool:
         (middle + _PROBES * radius / distance * sensor.camera.fx).astype(np.float32)
     )
     is_far = np.isin(sensor.scene.at(probes.pixels), (Material.SKY, Material.LEAF))
-    through = np.where(probes.depths > 0, probes.depths > distance, is_far & ~probes.robot)
+    is_far &= ~(probes.robot | sensor.may_meet_robot(sphere[None, :3]))
+    through = np.where(probes.depths > 0, probes.depths > distance, is_far)
     return bool(through.mean() > _MOST_SEEN_THROUGH)

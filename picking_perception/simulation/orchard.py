@@ -100,8 +100,8 @@ class Orchard:
     blocks: tuple[Block, ...] = ()
     people: Branches = field(default_factory=Branches.none)
     """Hands and forearms. The wind does not move them."""
-    gusty: bool = False
-    """The wind rises to `sway` and dies away again, every GUST_PERIOD or so."""
+    gusts_from: float | None = None
+    """If set, the wind rises to `sway` and dies away every GUST_PERIOD or so, from this time."""
 
     def without(self, fruit_id: int) -> "Orchard":
         return replace(self, fruit=self.fruit.select(self.fruit.ids != fruit_id))
@@ -113,10 +113,9 @@ class Orchard:
 
     def at(self, seconds: float) -> "Orchard":
         """The orchard as the wind has bent it at that time, standing still."""
-        if not self.sway:
-            return self
-
-        sway = self.sway * (gust(seconds) if self.gusty else 1)
+        sway = self.sway * (1 if self.gusts_from is None else gust(seconds - self.gusts_from))
+        if not sway:
+            return replace(self, sway=0.0) if self.sway else self
 
         def bent(points: Floats) -> Floats:
             phase = 4.4 * seconds + points @ np.array([2.1, 3.0, 1.3])

@@ -1,5 +1,6 @@
 """Casts each pixel's ray at an orchard. Each object is worked out only inside its own box."""
 
+import operator
 from collections.abc import Iterator
 from functools import cache
 from itertools import product
@@ -36,25 +37,44 @@ class Rendering:
     """What an ideal camera sees: colour, exact depth, and the material and fruit of each pixel."""
 
     def __init__(
-        self, orchard: Orchard, camera: Camera, world_from_camera: Pose, *, flat: bool = False
+        self,
+        orchard: Orchard,
+        camera: Camera,
+        world_from_camera: Pose,
+        *,
+        flat: bool = False,
+        earlier: "Rendering | None" = None,
     ) -> None:
+        """The canopy is taken from an `earlier` picture by this camera, if neither has moved."""
         self._camera, self._flat = camera, flat
         self._rays, self._plane, self._extremes = _pixel_rays(camera)
         self._rotation, self._origin = world_from_camera[:3, :3], world_from_camera[:3, 3]
         self._sun = (_SUN @ self._rotation).astype(np.float32)
-        self.color, self.depth = self._backdrop()
-        is_sky = cv2.inRange(self.color, np.subtract(textures.SKY, 40), np.add(textures.SKY, 15))
-        self.materials = np.where(is_sky, np.uint8(Material.SKY), np.uint8(Material.LEAF))
+        self._subject = (world_from_camera.copy(), orchard.leaves, orchard.branches)
+        self._canopy: tuple[Array, ...] = (
+            earlier._canopy if earlier and self._is_like(earlier) else self._draw_canopy(orchard)
+        )
+        self.color, self.depth, self.materials = (layer.copy() for layer in self._canopy)
         self.instances = np.full(self.depth.shape, NO_FRUIT, dtype=np.int32)
         self.outlines: dict[int, tuple[_Window, float]] = {}
         """By fruit row: where it is, and its area in pixels if nothing hid or cut it."""
-        self._draw_leaves(orchard.leaves)
-        self._draw_rods(orchard.branches, Material.RIGID)
         self._draw_rods(orchard.people, Material.PERSON)
         for block in orchard.blocks:
             self._draw_block(block)
         # Fruit come last, so that only they ever need to write to `instances`.
         self._draw_fruit(orchard.fruit)
+
+    def _is_like(self, other: "Rendering") -> bool:
+        (pose, *parts), (other_pose, *other_parts) = self._subject, other._subject
+        return np.array_equal(pose, other_pose) and all(map(operator.is_, parts, other_parts))
+
+    def _draw_canopy(self, orchard: Orchard) -> tuple[Array, ...]:
+        self.color, self.depth = self._backdrop()
+        is_sky = cv2.inRange(self.color, np.subtract(textures.SKY, 40), np.add(textures.SKY, 15))
+        self.materials = np.where(is_sky, np.uint8(Material.SKY), np.uint8(Material.LEAF))
+        self._draw_leaves(orchard.leaves)
+        self._draw_rods(orchard.branches, Material.RIGID)
+        return self.color, self.depth, self.materials
 
     def _in_camera(self, points: Floats) -> Floats:
         return np.asarray((points - self._origin) @ self._rotation)
@@ -133,10 +153,11 @@ class Rendering:
         branches = branches.select(self._close_by(branches.ends[:, 0]))
         ends = self._in_camera(branches.ends)
         hulls = ends[:, :, None] + _CUBE * branches.radii[:, None, None, None]
+        sides = np.cross(ends[:, 0], ends[:, 1]).astype(np.float32)
         for row, window in self._windows(hulls.reshape(-1, 16, 3)):
             radius, (start, stop) = float(branches.radii[row]), ends[row].astype(np.float32)
             # Only pixels close to the plane through the camera and the rod can show it.
-            side = np.cross(start, stop)[None]
+            side = sides[row : row + 1]
             reach = 2 * radius * np.linalg.norm(side) / max(min(start[2], stop[2]), _NEAREST)
             near = np.nonzero(np.abs(cv2.transform(self._plane[window], side)) <= reach)
             rays, along = self._rays[window][near], stop - start

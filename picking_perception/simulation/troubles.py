@@ -42,10 +42,13 @@ class Troubles:
     def orchard(self, seed: int, length: float) -> Orchard:
         near = {"distance": (_NEAREST_FRUIT, 1.1)} if self.least_range else {}
         orchard = grow_orchard(seed, length=length, **near)  # type: ignore[arg-type]
+        rng = np.random.default_rng([seed, 4])
         if self.decoys:
-            rng, count = np.random.default_rng([seed, 4]), round(_DECOYS_PER_METRE * length)
+            count = round(_DECOYS_PER_METRE * length)
             orchard = props.with_decoys(orchard, rng, count, ("knot", "knob"))
-        return replace(orchard, sway=_GUSTS, gusty=True) if self.wind else orchard
+        return (
+            replace(orchard, sway=_GUSTS, gusts_from=rng.uniform(0, 1000)) if self.wind else orchard
+        )
 
 
 class Odometer:

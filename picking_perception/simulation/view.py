@@ -90,6 +90,7 @@ class SimulatedCamera:
     ) -> None:
         self.camera = camera or d435_color()
         self._stereo, self._flat = stereo, flat
+        self._last: Rendering | None = None
         self._rng = np.random.default_rng([seed, 1])
         shape = (self.camera.height, self.camera.width)
         self._fixed_pattern = (stereo or Stereo()).pattern(self._rng, shape, self.camera.fx)
@@ -108,7 +109,10 @@ class SimulatedCamera:
         `depth_of` is the scene and the pose at another moment, at which the depth is then taken.
         """
         orchard = orchard.at((stamp_ns or 0) * 1e-9)
-        ideal = Rendering(orchard, self.camera, world_from_camera, flat=self._flat)
+        ideal = Rendering(
+            orchard, self.camera, world_from_camera, flat=self._flat, earlier=self._last
+        )
+        self._last = ideal
         color, exact = ideal.color, ideal.depth
         if depth_of and not np.allclose(depth_of[1], world_from_camera):
             exact = Rendering(depth_of[0], self.camera, depth_of[1], flat=True).depth

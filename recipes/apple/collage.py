@@ -10,7 +10,8 @@ from label import Picture, box_of, scaled
 from picking_perception.core.scene import Material
 
 SIDE = 640
-_LEAST_SHOWN = 0.15
+_LEAST_SHOWN, _LEAST_PIXELS = 0.15, 40
+_QUARTER = np.array([0, np.pi / 2])
 
 
 @dataclass
@@ -46,16 +47,20 @@ def _sized(piece, size):
     return cv2.resize(piece, sides, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC)
 
 
-def _square(picture, random):
-    """A random square of the picture, enlarged to SIDE."""
-    span = int(min(picture.scene.shape) / random.choice([1, 1, 1.4, 2]))
-    y, x = (random.integers(side - span + 1) for side in picture.scene.shape)
+def square(picture, x, y, span):
+    """That part of the picture, enlarged to SIDE."""
 
     def part(image, how=cv2.INTER_NEAREST_EXACT):
         return cv2.resize(image[y : y + span, x : x + span], (SIDE, SIDE), interpolation=how)
 
     masks = [part(mask.view(np.uint8) * 255, cv2.INTER_LINEAR) > 127 for mask in picture.masks]
     boxes = [(box - (x, y, x, y)) * SIDE / span for box in picture.boxes]
+    masks = [mask for mask in masks if mask.sum() > _LEAST_PIXELS]
+    boxes = [
+        box.clip(0, SIDE)
+        for box in boxes
+        if np.ptp(scaled(box, 0.5).clip(0, SIDE).reshape(2, 2), axis=0).all()
+    ]
     return Picture(part(picture.pixels, cv2.INTER_CUBIC), part(picture.scene), masks, boxes)
 
 
@@ -79,7 +84,7 @@ def _layers(cut_outs, size, random):
     for _ in range(random.integers(0, many) * (random.random() < 0.35)):
         piece = _sized(one(cut_outs.oranges), about(1))
         yield painting.relit_piece(piece, random), Material.FRUIT, False
-    for _ in range(random.integers(0, 3) * (random.random() < 0.45)):
+    for _ in range(random.integers(1, 3) * (random.random() < 0.45)):
         piece = _sized(one(cut_outs.people), random.uniform(130, 520))
         yield painting.relit_piece(piece, random), Material.PERSON, False
     for _ in range(random.integers(0, 2 * many)):
@@ -93,7 +98,9 @@ def _layers(cut_outs, size, random):
 
 
 def collage(background, cut_outs, random):
-    picture = _square(background, random)
+    span = int(min(background.scene.shape) / random.choice([1, 1, 1.4, 2]))
+    y, x = (random.integers(side - span + 1) for side in background.scene.shape)
+    picture = square(background, x, y, span)
     size = np.exp(random.uniform(np.log(32), np.log(220)))
     layers = list(_layers(cut_outs, size, random))
     areas, center = [mask.sum() for mask in picture.masks], random.uniform(0, SIDE, 2)
@@ -110,12 +117,11 @@ def collage(background, cut_outs, random):
             picture.masks.append(covered)
             areas.append(covered.sum())
     shown = zip(picture.masks, areas, strict=True)
-    picture.masks = [mask for mask, area in shown if mask.sum() > max(_LEAST_SHOWN * area, 40)]
-    picture.boxes = [box.clip(0, SIDE) for box in picture.boxes if _shows(box, hidden)]
+    picture.masks = [
+        mask for mask, area in shown if mask.sum() > max(_LEAST_SHOWN * area, _LEAST_PIXELS)
+    ]
+    picture.boxes = [box for box in picture.boxes if _shows(box, hidden)]
     return picture
-
-
-_QUARTER = np.array([0, np.pi / 2])
 
 
 def _shows(box, hidden):

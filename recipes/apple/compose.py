@@ -1,20 +1,21 @@
 """Puts together one part of the apple model's data set, in a COCO folder that `train` reads.
 
-    python recipes/apple/compose.py PART DATA WORK OUT [SEED]
+    python recipes/apple/compose.py PART DATA WORK OUT [--seed N] [--model MODEL]
 
-PART is photos, then collages, simulated or validation. Another SEED makes other pictures.
+PART is photos, then collages, simulated or validation. Another seed makes other pictures. The part
+`mined` shows again each place in a photo where the MODEL of an earlier round finds a false apple.
 """
 
+import argparse
 import json
 import pickle
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 import painting
-from collage import CutOuts, collage, cut_out, is_whole_and_round
+from collage import CutOuts, collage, cut_out, is_whole_and_round, square
 from label import (
     ORCHARD_LOOSENESS,
     Picture,
@@ -30,12 +31,16 @@ from pycocotools import mask as run_lengths
 from simulated import FIRST_SEED, simulated
 from tqdm import tqdm, trange
 
+from picking_perception.core.detections import box_iou
 from picking_perception.core.scene import Material
 from picking_perception.datasets.load import load_data_set
 from picking_perception.datasets.scene_maps import SCENE_TAG, UNBOXED_FRUIT, UNKNOWN
+from picking_perception.detection.detector import Detector
+from picking_perception.detection.settings import DetectionSettings
 from picking_perception.sources.images import read_image, write_image
 
 COLLAGES, SIMULATED = 600, 520
+_FALSE_SCORE, _FALSE_PERSON_SHARE, _LEAST_PERSON_SHARE = 0.3, 0.005, 0.03
 _TEXTURE_SIDE, _LEAST_PERSON = 96, 5000
 
 
@@ -124,7 +129,8 @@ def is_held_out(photo):
     )
 
 
-def photos(data, work, random):
+def photos(args, random):
+    data, work = args.data, args.work
     everything, leafy = training_photos(data), leafy_names(data)
     probe, cut_outs, backgrounds = fit_probe(everything, work), CutOuts(), []
     for photo in tqdm([photo for photo in everything if not is_held_out(photo)], "photos"):
@@ -139,19 +145,20 @@ def photos(data, work, random):
     (work / "pieces.pickle").write_bytes(pickle.dumps((cut_outs, backgrounds)))
 
 
-def collages(data, work, random):
-    cut_outs, backgrounds = pickle.loads((work / "pieces.pickle").read_bytes())
+def collages(args, random):
+    cut_outs, backgrounds = pickle.loads((args.work / "pieces.pickle").read_bytes())
     for _ in trange(COLLAGES, desc="collages"):
         picture = collage(backgrounds[random.integers(len(backgrounds))], cut_outs, random)
         yield in_other_light(picture, random) if random.random() < 0.3 else picture, "collage"
 
 
-def simulated_frames(data, work, random):
+def simulated_frames(args, random):
     for seed in tqdm(FIRST_SEED + random.integers(100_000, size=SIMULATED), "simulated"):
         yield simulated(int(seed)), "simulated"
 
 
-def validation(data, work, random):
+def validation(args, random):
+    data = args.data
     orchard = load_data_set(data / "apple/val.json").train
     labels = [(image.path, scaled(image.boxes, 1 / ORCHARD_LOOSENESS)) for image in orchard]
     labels += [(photo.path, []) for photo in training_photos(data) if is_held_out(photo)]
@@ -160,7 +167,45 @@ def validation(data, work, random):
         yield Picture(pixels, np.full(pixels.shape[:2], UNKNOWN, np.uint8), [], [*boxes]), "real"
 
 
+def mistake_in(picture, detector, *, has_unlabelled):
+    """The part round the surest box that is plainly no apple, or all if it has a false person."""
+    found, sides = detector.detect(picture.pixels), picture.scene.shape[::-1]
+    boxes, called_person = found.boxes, found.scene.picture(*sides) == Material.PERSON
+    apples = np.reshape([box_of(mask) for mask in picture.masks], (-1, 4))
+    excused = (
+        (UNBOXED_FRUIT, Material.FRUIT, Material.LEAF, UNKNOWN)
+        if has_unlabelled
+        else (UNBOXED_FRUIT,)
+    )
+    for box in boxes[box_iou(boxes, apples).max(axis=1, initial=0) < 0.15]:
+        middle = ((box[:2] + box[2:]) / 2).astype(int)
+        if picture.scene[middle[1], middle[0]] not in excused:
+            span = int(min(max(4 * (box[2:] - box[:2]).max(), 360), *sides))
+            return square(picture, *np.clip(middle - span // 2, 0, np.subtract(sides, span)), span)
+    if not (picture.scene == Material.PERSON).any() and called_person.mean() > _FALSE_PERSON_SHARE:
+        return picture
+    return None
+
+
+def mined(args, random):
+    """Also every photo of a person once more, since there are so few."""
+    everything = training_photos(args.data)
+    probe = fit_probe(everything, args.work)
+    detector = Detector(DetectionSettings(model=args.model, min_score=_FALSE_SCORE, threads=1))
+    wanted = [p for p in everything if p.source in ("web-fruit", "cherry") and not is_held_out(p)]
+    for photo in tqdm(wanted, "mining photos"):
+        picture = labelled(photo, args.work, probe)
+        if (picture.scene == Material.PERSON).mean() > _LEAST_PERSON_SHARE:
+            yield picture, "person"
+        if part := mistake_in(picture, detector, has_unlabelled="apple" in photo.labels):
+            yield part, "mined"
+    for picture, _ in simulated_frames(args, random):
+        if part := mistake_in(picture, detector, has_unlabelled=False):
+            yield part, "mined simulated"
+
+
 PARTS = {
+    "mined": mined,
     "photos": photos,
     "collages": collages,
     "simulated": simulated_frames,
@@ -168,12 +213,19 @@ PARTS = {
 }
 
 
-def main(part, data, work, out, seed="0"):
-    writer = Writer(Path(out), part)
-    for picture, kind in PARTS[part](Path(data), Path(work), np.random.default_rng(int(seed))):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("part", choices=PARTS)
+    for folder in ("data", "work", "out"):
+        parser.add_argument(folder, type=Path)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--model")
+    args = parser.parse_args()
+    writer = Writer(args.out, args.part)
+    for picture, kind in PARTS[args.part](args, np.random.default_rng(args.seed)):
         writer.add(picture, kind)
     writer.close()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

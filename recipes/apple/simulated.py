@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from label import Picture
 
+from picking_perception.core.geometry import unit
 from picking_perception.core.scene import Material
 from picking_perception.datasets.scene_maps import UNBOXED_FRUIT
 from picking_perception.simulation import SimulatedCamera, d435_color, grow_orchard, props
@@ -51,14 +52,16 @@ def simulated(seed):
         greens = random.uniform((40, 90, 25), (100, 160, 80))
         shades = random.uniform(0.4, 1.4, (len(orchard.leaves), 1))
         orchard = replace(orchard, leaves=replace(orchard.leaves, colors=greens * shades))
-    if random.random() < 0.6:
+    if random.random() < 0.7:
         kinds = props.DECOYS if random.random() < 0.5 else ("knot", "knob")
-        orchard = props.with_decoys(orchard, random, random.integers(2, 9), kinds)
+        orchard = props.with_decoys(orchard, random, random.integers(3, 12), kinds)
     orchard = _with_clutter(orchard, random)
     camera = SimulatedCamera(seed, d435_color(640, 400), stereo=None, flat=seed % 10 == 0)
-    if seed % 4 == 1:
-        robot = Robot(random.choice(["base", "wrist"]), 0.75)
-        tool = tool_pose(_somewhere(random) * (1, 0.8, 1), random.normal((0, 1, 0), 0.25))
+    if seed % 3 == 1:
+        robot = Robot(random.choice(["base", "wrist", "wrist"]), 0.75)
+        way = unit(random.normal((0, 1, 0), 0.3))
+        tip = random.choice(orchard.fruit.centers) - way * random.uniform(0.04, 0.25)
+        tool = tool_pose(tip, way)
         view = robot.view(camera, orchard, tool, 0)
     else:
         eye = random.uniform((0.6, -0.25, CANOPY_HEIGHT - 0.1), (0.9, 0.28, CANOPY_HEIGHT + 0.1))
