@@ -16,7 +16,10 @@ from picking_perception.simulation import (
     d435_color,
     facing_row,
     grow_orchard,
+    looking,
 )
+from picking_perception.simulation.orchard import Block, Branches
+from picking_perception.simulation.robot import tool_pose
 
 APPLE = Crop((FruitClass("apple"),))
 SETTINGS = PickingSettings(target_frame=WORLD_FRAME)
@@ -74,3 +77,28 @@ def test_a_pass_along_a_row_and_back():
     score = spatial.score_count(pipeline.census().centers, orchard, spatial.countable_ids(truths))
     assert score.missed + score.doubles + score.phantoms <= 1
     assert len(offers) == len(dict(offers)) >= 0.65 * score.true_count
+
+
+@pytest.mark.parametrize("settings", [SETTINGS, PickingSettings()], ids=["tf", "no tf"])
+@pytest.mark.parametrize("is_heaped", [False, True], ids=["ground", "bin"])
+def test_fruit_that_lie_are_not_offered_and_those_that_hang_are(settings, is_heaped):
+    rng, orchard = np.random.default_rng(0), grow_orchard(530, length=3.0)
+    down = looking(np.array([1.5, 0.1, 1.75]), np.array([0, 1, -0.6]))
+    hanging = SimulatedCamera(1).view(orchard, down)
+    assert "resting" not in process(Pipeline(settings, APPLE, None), hanging, rng)[0].reasons
+
+    step = 0.085 if is_heaped else 0.22
+    grid = np.array([(x, y) for x in np.arange(-3.5, 4) for y in np.arange(-3, 4)])
+    places = np.column_stack([grid * step + (1.5, 0.75), 1.36 + orchard.fruit.radii[:56, 2]])
+    places[:, 2] += is_heaped * rng.uniform(0, 0.04, len(places)) * (np.abs(grid).max(axis=1) < 2)
+    floor = Block(tool_pose(np.array([1.5, 1, 1.35]), np.eye(3)[1]), (0.02, 3, 3), (110, 100, 70))
+    lying = replace(
+        orchard,
+        fruit=replace(orchard.fruit.select(np.arange(56)), centers=places),
+        leaves=orchard.leaves.select(np.arange(0)),
+        branches=Branches.none(),
+        blocks=(floor,),
+    )
+    targets, _ = process(Pipeline(settings, APPLE, None), SimulatedCamera(1).view(lying, down), rng)
+    assert "resting" in targets.reasons
+    assert None not in targets.reasons

@@ -19,9 +19,13 @@ _PATTERN = Pattern(
 )
 _OVERSHOOT, _SAG = 1.8, 0.35
 """A ray has gone through if it ends this far past its aim, and this far below the fruit."""
+_HEAP_SAG = 2.0
+"""The fruit on top of a heap lies this far above the rest."""
 _HEAP_TOP, _GRASS_TOP = 2.5, 0.9
 """Above the fruit's underside: as high as its neighbours in a heap reach, and as high as grass."""
-_LEAST_STOPPED, _MOST_THROUGH = 0.6, 0.12
+_LEAST_STOPPED, _MOST_THROUGH = 0.6, 0.13
+_HOLE = 0.4
+"""What a ray with no depth counts for. It may have gone far, or end in a stereo shadow."""
 _LEAST_ELEVATION = 0.17
 """The sine of 10 degrees. Seen from lower than that, what a fruit lies on does not show."""
 _UNKNOWN_PITCHES = np.radians([0, 20, 40])
@@ -51,10 +55,16 @@ def _on_a_level(sensor: Sensor, spheres: Floats, up: Floats) -> Bools:
     heights = (points - feet[:, None]) @ up / radii
     past = (reach - 1) * lengths(aims) / radii
     counted = (reach > 0) & (lengths(points - centers[:, None]) > 1.2 * radii)
-    through = counted & (past > _OVERSHOOT) & (heights < -_SAG)
-    tops = np.where(sensor.scene.at(samples.pixels) == Material.LEAF, _GRASS_TOP, _HEAP_TOP)
+    materials = sensor.scene.at(samples.pixels)
+    # Fruit that are higher still only hide the level, as the middle of a heap does.
+    counted &= (materials != Material.FRUIT) | (heights < _HEAP_TOP)
+    sags = np.where(materials == Material.FRUIT, _HEAP_SAG, _SAG)
+    through = counted & (past > _OVERSHOOT) & (heights < -sags)
+    tops = np.where(materials == Material.LEAF, _GRASS_TOP, _HEAP_TOP)
     stopped = counted & ~through & (heights < tops) & (past > -2 * _RINGS[-1])
+    holes = (reach == 0) & ~samples.outside
     enough = stopped.sum(axis=1) > _LEAST_STOPPED * np.maximum(
         counted.sum(axis=1), reach.shape[1] / 2
     )
-    return np.asarray(enough & (through.sum(axis=1) <= _MOST_THROUGH * counted.sum(axis=1)))
+    gaps = through.sum(axis=1) + _HOLE * holes.sum(axis=1)
+    return np.asarray(enough & (gaps <= _MOST_THROUGH * (counted | holes).sum(axis=1)))

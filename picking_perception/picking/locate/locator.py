@@ -75,7 +75,7 @@ def _locate_singles(
     ripe: Bools | None,
 ) -> Array:
     """Round fruit; of a pear, the round lower body, by which it is gripped."""
-    guess = guess_spheres(survey, crop)
+    guess = guess_spheres(survey, crop, has_masks=detections.masks is not None)
     outline = trace_outlines(sensor, detections, survey, guess)
     fit = fit_ellipsoids(outline, crop, up)
     axes = outline.axes * outline.units[:, None, None]

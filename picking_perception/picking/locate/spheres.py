@@ -16,6 +16,8 @@ from picking_perception.picking.color import color_bins, histograms
 from picking_perception.picking.locate.survey import INSIDE, PATTERN, SIDE, Survey
 
 _QUANTILES = np.array([0.08, 0.35, 0.65, 0.92], np.float32)
+_MASK_QUANTILES = np.array([0.2, 0.6], np.float32)
+"""Of the depths in a box, and on a mask, at which spheres are tried. A mask is mostly fruit."""
 _TAKEN = 8.0
 """What a sphere loses in log-odds by being the fruit of another box."""
 _SHRINKING_BANDS = (2.5, 1.4)
@@ -37,7 +39,7 @@ class Guess:
     """(n, 3): the way to a rival sphere, scaled by how nearly it won."""
 
 
-def guess_spheres(survey: Survey, crop: Crop) -> Guess:
+def guess_spheres(survey: Survey, crop: Crop, *, has_masks: bool) -> Guess:
     points = survey.rays.astype(float) * survey.depths
     # A point's height above any sphere is linear in these, so all spheres are tried in one product.
     features = np.empty((len(survey.depths), 5, survey.depths.shape[1]))
@@ -45,7 +47,8 @@ def guess_spheres(survey: Survey, crop: Crop) -> Guess:
     features[:, 3] = 1
     features[:, 4] = np.einsum("kns,kns->ns", points, points)
     noise = _roughness(survey.depths)
-    centers, radii, bands = _fit_spheres(survey, features[..., :INSIDE], noise, crop)
+    seeds = survey.distance_quantiles(_MASK_QUANTILES if has_masks else _QUANTILES)
+    centers, radii, bands = _fit_spheres(survey, features[..., :INSIDE], seeds, noise, crop)
 
     heights = _heights(features, centers, radii, bands)
     on_sphere = _closeness(heights)
@@ -109,10 +112,9 @@ def _closeness(heights: Floats) -> Floats:
 
 
 def _fit_spheres(
-    survey: Survey, features: Floats, noise: Floats, crop: Crop
+    survey: Survey, features: Floats, seeds: Floats, noise: Floats, crop: Crop
 ) -> tuple[Floats, Floats, Floats]:
     """Centres (n, k, 3), radii, and the width of the band of points that counts as skin."""
-    seeds = survey.distance_quantiles(_QUANTILES)
     smallest = crop.diameter_range[0]
     angle = (
         survey.half_angles.min(axis=1) if crop.shape == "pear" else survey.half_angles.max(axis=1)

@@ -1,4 +1,4 @@
-"""The first look at each box: a grid of samples in and round it, weighted by their colour."""
+"""The first look at each box: a grid of samples in and round it, weighted by mask or colour."""
 
 from dataclasses import dataclass, fields
 
@@ -15,6 +15,7 @@ INSIDE = SIDE * SIDE
 """The first samples are a grid in the box. The rest are two rings round it."""
 _FEWEST_DEPTHS = 4
 _LEAST_BACKING = 0.06
+_OFF_MASK = 0.005
 
 
 def _pattern() -> Pattern:
@@ -48,7 +49,7 @@ class Survey:
     unseen: Bools
     """Outside the image, or under the image mask."""
     weights: Floats
-    """(n, INSIDE): how likely each sample is to be fruit, by colour and mask. 0 with no depth."""
+    """(n, INSIDE): how likely each sample is to be fruit, by mask or colour. 0 with no depth."""
 
     def __getitem__(self, rows: Bools) -> "Survey":
         chosen = {f.name: getattr(self, f.name)[rows] for f in fields(self) if f.name != "rays"}
@@ -77,17 +78,11 @@ def survey_boxes(sensor: Sensor, detections: Detections) -> tuple[Survey, Bools]
     spread = PATTERN.spread(np.concatenate([pixels, rays], axis=2))
     samples = sensor.read(spread[:2])
     codes = color_codes(sensor.colors(samples.pixels))
-    bins = color_bins(codes)
-
-    # The fruit's colour is one that is common in the box and rare round it.
-    inner = bins[:, :INSIDE]
-    within = histograms(inner)
-    around = histograms(bins[:, INSIDE:], ~samples.outside[:, INSIDE:])
-    weights = _share(within, around, inner) * _share(pooled(within), pooled(around), inner)
-    weights = weights * CENTRAL + 0.005
-    if detections.masks is not None:
+    if detections.masks is None:
+        weights = _by_color(codes, samples.outside) * CENTRAL + 0.005
+    else:
         on_mask = read_masks(detections.masks, detections.boxes, spread[:2, :, :INSIDE])
-        weights = np.where(on_mask, 0.5 + weights, 0.03 * weights)
+        weights = np.where(on_mask, CENTRAL, np.float32(_OFF_MASK))
     measured = samples.depths[:, :INSIDE] > 0
     weights /= weights.max(axis=1, keepdims=True)
     # Depth on the leaves round a fruit that has none must not pass for the fruit's.
@@ -105,6 +100,14 @@ def survey_boxes(sensor: Sensor, detections: Detections) -> tuple[Survey, Bools]
         weights=weights,
     )
     return survey if has_depth.all() else survey[has_depth], has_depth
+
+
+def _by_color(codes: Ints, outside: Bools) -> Floats:
+    """For a bare box: the fruit's colour is one that is common in the box and rare round it."""
+    bins = color_bins(codes)
+    inner = bins[:, :INSIDE]
+    within, around = histograms(inner), histograms(bins[:, INSIDE:], ~outside[:, INSIDE:])
+    return _share(within, around, inner) * _share(pooled(within), pooled(around), inner)
 
 
 def _share(within: Floats, around: Floats, bins: Ints) -> Floats:
