@@ -23,12 +23,12 @@ _HEAP_SAG = 2.0
 """The fruit on top of a heap lies this far above the rest."""
 _HEAP_TOP, _GRASS_TOP = 2.5, 0.9
 """Above the fruit's underside: as high as its neighbours in a heap reach, and as high as grass."""
-_LEAST_STOPPED, _MOST_THROUGH = 0.6, 0.13
+_LEAST_STOPPED, _MOST_THROUGH = 0.6, 0.18
 _HOLE = 0.4
 """What a ray with no depth counts for. It may have gone far, or end in a stereo shadow."""
 _LEAST_ELEVATION = 0.17
 """The sine of 10 degrees. Seen from lower than that, what a fruit lies on does not show."""
-_UNKNOWN_PITCHES = np.radians([0, 20, 40])
+_UNKNOWN_PITCHES = np.radians([0, 15, 30])
 """Without a target_frame, the camera may look down by any of these."""
 
 
