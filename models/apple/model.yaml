@@ -1,11 +1,11 @@
-format: 1
+format: 2
 name: apple
 classes:
-- {name: apple, ripe: true, occluded: false, defective: false, group: false}
+- {name: apple, ripe: true, occluded: false, defective: false, group: false, pick: true}
 shape: sphere
 diameter_range: [0.045, 0.105]
-box_looseness: 1.12
-threshold: 0.263
+box_looseness: 1.0
+threshold: 0.309
 input_sizes:
 - [640, 352]
 - [352, 640]
@@ -23,11 +23,9 @@ small_input_sizes:
 - [512, 384]
 - [384, 512]
 - [448, 448]
-training: {architecture: fast, backbone: mobilenetv4_conv_small.e2400_r224_in1k, command: picking-perception
-    train apple-mix --out apple --minutes 96 --reference-image apple-mix/reference.png, data: 2189
-    training and 154 validation images, credit: 'AppleBBCH76 and AppleBBCH81 (Kodors et al.); cherry
-    tomatoes (Wu, Wang, Liu and Sun 2023); Global Wheat Head Detection 2021 (David et al.); lemon
-    backgrounds (Yusuf Emir)', licence: 'Apache-2.0; its data are CC BY 4.0 and MIT, which allow commercial
-    use with credit', steps: 14078, minutes: 96.0}
-scores: {ap: 0.5327, ap50: 0.9126, labelled: 1419, precision: 0.8838, recall: 0.8682, f1: 0.8759,
-  mean_iou: 0.799, ap50_int8: 0.9123}
+training: {architecture: fast, backbone: mobilenetv4_conv_small.e2400_r224_in1k, masks: true, scene: true,
+  command: picking-perception train mix --masks --backbone-rate 0.3 --out r2 --minutes 14 --diameter-range
+    0.045 0.105 --reference-image /work/main/models/apple/reference.jpg, data: 4179 training and 201
+    validation images, credit: not stated, licence: not stated, steps: 1622, minutes: 14.0}
+scores: {ap: 0.419, ap50: 0.8129, labelled: 1419, precision: 0.7519, recall: 0.7667, f1: 0.7592, mean_iou: 0.7713,
+  ap50_int8: 0.8067}

@@ -11,6 +11,8 @@ SCENE_TAG = "scene_map"
 """The key in a COCO image's entry that names its map, from the image's own folder."""
 UNBOXED_FRUIT = 5
 """Fruit that may be the crop but have no box: finding them is neither right nor wrong."""
+OTHER_FRUIT = 6
+"""Fruit that are known not to be the crop."""
 UNKNOWN = 255
 
 
@@ -20,6 +22,8 @@ def read_scene_map(labelled: LabelledImage) -> Array:
         return np.full((1, 1), UNKNOWN, np.uint8)
     path = labelled.path.parent / labelled.tags[SCENE_TAG]
     labels = read_image(path)[..., 0].copy()
-    if ((labels > UNBOXED_FRUIT) & (labels != UNKNOWN)).any():
-        raise InputError(f"{path} is no scene map: its values must be 0 to 5, or {UNKNOWN}")
+    if ((labels > OTHER_FRUIT) & (labels != UNKNOWN)).any():
+        raise InputError(
+            f"{path} is no scene map: its values must be 0 to {OTHER_FRUIT}, or {UNKNOWN}"
+        )
     return labels

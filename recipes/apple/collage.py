@@ -8,6 +8,7 @@ import painting
 from label import Picture, box_of, scaled
 
 from picking_perception.core.scene import Material
+from picking_perception.datasets.scene_maps import OTHER_FRUIT
 
 SIDE = 640
 _LEAST_SHOWN, _LEAST_PIXELS = 0.15, 40
@@ -79,11 +80,11 @@ def _layers(cut_outs, size, random):
         if variety % 2:
             piece[..., :3] = painting.recolored(piece[..., :3], np.random.default_rng(variety))
         yield painting.relit_piece(piece, random), Material.FRUIT, True
-    for _ in range(random.integers(0, many)):
+    for _ in range(random.integers(1, many + 1)):
         yield painting.ball(about(1), one(cut_outs.textures), random), Material.RIGID, False
-    for _ in range(random.integers(0, many) * (random.random() < 0.35)):
+    for _ in range(random.integers(0, many) * (random.random() < 0.45)):
         piece = _sized(one(cut_outs.oranges), about(1))
-        yield painting.relit_piece(piece, random), Material.FRUIT, False
+        yield painting.relit_piece(piece, random), OTHER_FRUIT, False
     for _ in range(random.integers(1, 3) * (random.random() < 0.45)):
         piece = _sized(one(cut_outs.people), random.uniform(130, 520))
         yield painting.relit_piece(piece, random), Material.PERSON, False

@@ -15,7 +15,7 @@ from teachers import cell_to_image
 
 from picking_perception.core.detections import box_iou
 from picking_perception.core.scene import Material
-from picking_perception.datasets.scene_maps import UNBOXED_FRUIT, UNKNOWN
+from picking_perception.datasets.scene_maps import OTHER_FRUIT, UNBOXED_FRUIT, UNKNOWN
 from picking_perception.sources.images import read_image
 
 KINDS = {
@@ -26,7 +26,7 @@ KINDS = {
     "person": Material.PERSON,
     "sky": Material.SKY,
 }
-APPLE, OTHER_FRUIT = 2, 3
+APPLE, OTHER_KIND = 2, 3
 ORCHARD_LOOSENESS = 1.12
 """The orchard's own boxes are about this much wider than the visible fruit."""
 _SURE = 0.6
@@ -141,9 +141,11 @@ def _web_apples(prompts, chances):
         and box_iou(box_of(mask)[None], box[None])[0, 0] > 0.55
         and chances[mask, APPLE].mean() > 0.55
     ]
-    kept = []
-    for mask in sorted(masks, key=np.count_nonzero, reverse=True):
-        if not any((mask & other).sum() > 0.5 * mask.sum() for other in kept):
+    kept, areas = [], [mask.sum() for mask in masks]
+    for area, mask in sorted(zip(areas, masks, strict=True), key=lambda pair: -pair[0]):
+        parts = zip(masks, areas, strict=True)
+        is_pile = sum(3 * own < area and (mask & part).sum() > own / 2 for part, own in parts) > 1
+        if not is_pile and not any((mask & other).sum() > 0.5 * mask.sum() for other in kept):
             kept.append(mask)
     return kept
 
@@ -160,8 +162,8 @@ def labelled(photo, work, probe):
     scene, masks, boxes = np.full(pixels.shape[:2], UNKNOWN, np.uint8), [], []
     if photo.mapped:
         chances = chances_of(np.load(photo.cached(work, "features", ".npy")), pixels, probe)
-        merged = np.delete(chances, OTHER_FRUIT, axis=2)
-        merged[..., APPLE] += chances[..., OTHER_FRUIT]
+        merged = np.delete(chances, OTHER_KIND, axis=2)
+        merged[..., APPLE] += chances[..., OTHER_KIND]
         is_sure = merged.max(axis=2) > _SURE
         scene[is_sure] = merged.argmax(axis=2)[is_sure]
         doubted = (merged[..., Material.RIGID] > _HINT_OF_WOOD) | (pixels[..., 2] > _BURNT_OUT)
@@ -176,6 +178,8 @@ def labelled(photo, work, probe):
         maybe |= _within(photo.boxes[is_apple], pixels.shape) & (merged[..., APPLE] > 0.3)
         if is_apple.any():
             masks = _web_apples(outlined_prompts(photo, work, pixels.shape), chances)
+        is_other = _within(photo.boxes[~is_apple], pixels.shape) | (not is_apple.any())
+        scene[is_other & (scene == Material.FRUIT)] = OTHER_FRUIT
         scene[maybe] = UNKNOWN
         # What is left round an outline is only the probe's blur.
         rest = (maybe & ~np.any([np.zeros_like(maybe), *masks], axis=0)).view(np.uint8)

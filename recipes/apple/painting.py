@@ -112,6 +112,15 @@ def relit_piece(piece, random):
     return _bytes(np.dstack([piece[..., :3] * (random.uniform(0.6, 1.15) + ramp), piece[..., 3]]))
 
 
+def _markings(directions, random):
+    """Print, and the string that a ball hangs by."""
+    x, y, z = np.moveaxis(directions, 2, 0)
+    letters = noise(x.shape, (18, 18), random)[..., 0] > 0
+    printed = letters & (abs(x) < 0.55) & (abs(abs(y) - 0.12) < 0.08) & (random.random() < 0.6)
+    string = (abs(x + 0.5 * z) < random.uniform(0.03, 0.07)) & (random.random() < 0.5)
+    return (printed | string)[..., None]
+
+
 def ball(size, texture, random):
     """A tennis ball, a white or a coloured one, or one that is wrapped in `texture`."""
     y, x = _grid(size) * 1.04
@@ -119,15 +128,16 @@ def ball(size, texture, random):
     sun = random.normal((0, 0, 0.7), 0.6)
     facing = np.dstack([x, y, z]) @ (sun / np.linalg.norm(sun))
     shade = (random.uniform(0.4, 0.8) + random.uniform(0.2, 0.7) * facing.clip(0))[..., None]
-    kind = random.choice(["tennis", "white", "coloured", "wrapped"], p=[0.5, 0.12, 0.1, 0.28])
+    kind = random.choice(["tennis", "white", "coloured", "wrapped"], p=[0.62, 0.08, 0.08, 0.22])
     if kind == "tennis":
-        hsv = np.float32([[[random.uniform(62, 92), random.uniform(0.5, 0.85), 0.9]]])
-        felt = _rgb(hsv) * (1 + random.uniform(0.01, 0.06) * noise(x.shape, (60, 60), random))
+        hsv = np.float32([[[random.uniform(64, 102), random.uniform(0.4, 0.8), 0.9]]])
+        felt = _rgb(hsv) * (1 + random.uniform(0, 0.04) * noise(x.shape, (60, 60), random))
         turned = np.dstack([x, y, z]) @ cv2.Rodrigues(random.normal(0, 2, 3))[0]
         off_seam = turned[..., 2] - 0.9 * (turned[..., 0] ** 2 - turned[..., 1] ** 2)
         seam = np.exp(-((off_seam / 0.075) ** 2))[..., None]
-        groove = np.exp(-((off_seam / 0.16) ** 2))[..., None] * random.uniform(0.1, 0.45)
-        colors = felt * (1 - groove) * (1 - seam) + seam * random.uniform(110, 235)
+        groove = np.exp(-((off_seam / 0.16) ** 2))[..., None] * random.uniform(0, 0.35)
+        colors = felt * (1 - groove) * (1 - seam) + seam * random.uniform(140, 235)
+        colors = colors * (1 - random.uniform(0.4, 0.85) * _markings(turned, random))
     elif kind == "wrapped":
         colors = cv2.resize(texture, x.shape)
     elif kind == "white":
@@ -135,7 +145,7 @@ def ball(size, texture, random):
     else:
         colors = _rgb(np.float32([[[random.uniform(150, 320), random.uniform(0, 1), 0.85]]]))
     if random.random() < 0.4:
-        shade = shade * (1 + noise(x.shape, (3, 3), random)).clip(0.55, 1.25)
+        shade = shade * (1 + noise(x.shape, (3, 3), random)).clip(0.55, 1.5)
     return _piece(colors * shade, z > 0)
 
 

@@ -10,7 +10,7 @@ from torch.nn import functional
 from torchvision.ops import box_iou, complete_box_iou_loss, roi_align
 
 from picking_perception.core.scene import Material
-from picking_perception.datasets.scene_maps import UNBOXED_FRUIT, UNKNOWN
+from picking_perception.datasets.scene_maps import OTHER_FRUIT, UNBOXED_FRUIT, UNKNOWN
 from picking_perception.detection.decode import PROTOTYPE_STRIDE
 from picking_perception.training.truth import Truth
 
@@ -20,7 +20,12 @@ _BOX_WEIGHT, _MASK_WEIGHT = 4.0, 4.0
 _SCENE_WEIGHT = 3.0
 _MATERIAL_COSTS = {Material.RIGID: 2.0, Material.PERSON: 5.0}
 """What a missed pixel costs, where that is not 1: calling wood a leaf is worse than the reverse."""
-_FALSE_FRUIT_COSTS = {Material.RIGID: 2.0, Material.PERSON: 4.0, UNBOXED_FRUIT: 0.0}
+_FALSE_FRUIT_COSTS = {
+    Material.RIGID: 2.0,
+    Material.PERSON: 4.0,
+    OTHER_FRUIT: 4.0,
+    UNBOXED_FRUIT: 0.0,
+}
 """What a box costs by the label under it, where that is not 1."""
 _MASK_SIDE = 20
 _MASK_MARGIN = 0.08
@@ -79,7 +84,7 @@ def _scene_loss(logits: Tensor, maps: Tensor) -> Tensor:
     table = logits.new_zeros((UNKNOWN + 1, len(Material)))
     for material in Material:
         table[material, material] = _MATERIAL_COSTS.get(material, 1.0)
-    table[UNBOXED_FRUIT] = table[Material.FRUIT]
+    table[[UNBOXED_FRUIT, OTHER_FRUIT]] = table[Material.FRUIT]
     pixels = functional.embedding(maps.int(), table).permute(0, 3, 1, 2)
     shares = functional.avg_pool2d(pixels, PROTOTYPE_STRIDE)
     return -(shares * logits.log_softmax(dim=1)).sum() / shares.sum().clamp(min=1)
