@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from picking_perception.core.declaration import SettingsGroup, setting
+from picking_perception.core.documents import TextLoader
 from picking_perception.core.errors import SettingsError
 from picking_perception.core.resources import resource_folder
 from picking_perception.detection.settings import DetectionSettings
@@ -60,23 +61,10 @@ def load_settings(file: Path | None = None, assignments: Sequence[str] = ()) -> 
     return Settings().updated(values)
 
 
-class _TextLoader(yaml.BaseLoader):
-    """Leaves every value as text, for its declaration to read, and refuses a repeated key."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        mapping = super().construct_mapping(node, deep)
-        seen = set()
-        for key, _ in node.value:
-            if key.value in seen:
-                raise SettingsError(f"line {key.start_mark.line + 1} repeats {key.value!r}")
-            seen.add(key.value)
-        return mapping
-
-
 def _read_file(file: Path) -> dict[str, Any]:
     shipped = {Path(path.stem): path for path in resource_folder("config").glob("*.yaml")}
     with shipped.get(file, file).expanduser().open("rb") as stream:
-        document = yaml.load(stream, _TextLoader) or {}
+        document = yaml.load(stream, TextLoader) or {}
     if not isinstance(document, dict):
         raise SettingsError("expected lines of the form 'name: value'")
     sections = dict(_ros_sections(document, ""))

@@ -75,7 +75,7 @@ def test_imports_point_one_way_at_every_level(imports):
 
 
 def test_a_cycle_through_a_top_level_module_is_found(imports):
-    back = ("sources/folder.py", "picking_perception.settings.Settings")
+    back = ("sources/photos.py", "picking_perception.settings.Settings")
     with pytest.raises(CycleError):
         import_order([*imports, back], ())
 

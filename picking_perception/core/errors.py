@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+FAILURE_STATUS = 2
+
 
 class PickingError(Exception):
     """Base of every expected failure. Commands print it and exit with status 2."""

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Literal
+from xml.etree import ElementTree
 
 from picking_perception.core.errors import PickingError
 
@@ -17,3 +18,9 @@ def resource_folder(name: Literal["models", "config", "launch"]) -> Path:
         if folder.is_dir():
             return folder
     raise PickingError(f"share/{package.name}/{name} is missing above {package}; install again")
+
+
+def version() -> str:
+    """From package.xml, which every kind of install puts beside the resources."""
+    manifest = ElementTree.parse(resource_folder("config").parent / "package.xml")
+    return manifest.findtext("version", "")

@@ -13,7 +13,7 @@ from picking_perception.core.geometry import inverted
 from picking_perception.sources.capture import Capture
 from picking_perception.sources.decoding import Message, frame_of, stamp_of
 from picking_perception.sources.optical import axes_fault
-from picking_perception.sources.pairing import DepthHistory, PendingError
+from picking_perception.sources.pairing import DepthHistory, LateDepthError, PendingError
 from picking_perception.sources.settings import SourceSettings
 from picking_perception.sources.transforms import (
     REWIND_NS,
@@ -130,7 +130,7 @@ class FrameAssembler:
                     self._waiting.remove(waiting)
                     self.dropped += 1
                 else:
-                    capture = self._settle(waiting, final=waiting.arrived < overdue)
+                    capture = self._settle(waiting, final=waiting.arrived < overdue, live=True)
         return self._decode(capture) if capture else None
 
     def frames(self, *, final: bool = False) -> Iterator[Frame | LostFrame]:
@@ -172,7 +172,7 @@ class FrameAssembler:
         self._transforms.rewind(now_ns)
         self._queue(first)
 
-    def _settle(self, waiting: _Waiting, *, final: bool) -> Capture | None:
+    def _settle(self, waiting: _Waiting, *, final: bool, live: bool = False) -> Capture | None:
         """Takes the image off the list if it is complete, or never will be."""
         capture = None
         try:
@@ -181,7 +181,10 @@ class FrameAssembler:
         except PickingError as error:
             if isinstance(error, PendingError | TransformPendingError) and not final:
                 return None
-            self._lose_image(waiting, str(error))
+            cause = str(error)
+            if live and isinstance(error, LateDepthError):
+                cause = error.advice(self._clock() - waiting.arrived)
+            self._lose_image(waiting, cause)
         self._waiting.remove(waiting)
         return capture
 

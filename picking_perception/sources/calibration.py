@@ -1,13 +1,67 @@
-"""Cameras from CameraInfo messages and from their YAML form."""
+"""Cameras from CameraInfo, whether it came as a message or from a file."""
 
-from dataclasses import replace
-from pathlib import Path
-
-import yaml
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from picking_perception.core.camera import Camera
 from picking_perception.core.errors import InputError
-from picking_perception.sources.decoding import Message
+from picking_perception.sources.decoding import Message, frame_of
+
+_MOST_SKEW = 1.0
+"""Pixels by which leaving out the skew may move the image's top and bottom rows."""
+_LEAST_BASELINE = 0.001
+"""Metres."""
+
+
+class Region(NamedTuple):
+    x_offset: int = 0
+    y_offset: int = 0
+    width: int = 0
+    height: int = 0
+    do_rectify: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class CameraInfo:
+    """The fields of sensor_msgs/CameraInfo that say where a pixel looks."""
+
+    width: int
+    height: int
+    k: Sequence[float]
+    d: tuple[float, ...]
+    p: Sequence[float]
+    distortion_model: str
+    binning: tuple[int, int]
+    region: Region
+
+    def camera(self, *, rectified: bool) -> Camera:
+        """The camera after its region of interest and binning."""
+        region = self.region
+        is_cropped = 0 < region.width * region.height < self.width * self.height
+        if rectified and is_cropped and region.do_rectify and any(self.d):
+            raise InputError(
+                "the camera_info has roi.do_rectify, so the rectified image's place on the sensor "
+                "is unknown: use the raw image"
+            )
+        # Some drivers of cameras that rectify by themselves fill in only P.
+        uses_p = any(self.p[:1]) and (rectified or not self.k[0])
+        fx, skew, cx, _, fy, cy = map(float, [*self.p[:3], *self.p[4:7]] if uses_p else self.k[:6])
+        camera = Camera(
+            width=region.width or self.width,
+            height=region.height or self.height,
+            fx=fx,
+            fy=fy,
+            cx=cx - region.x_offset,
+            cy=cy - region.y_offset,
+            distortion_model="plumb_bob" if rectified or uses_p else self.distortion_model,
+            distortion=() if rectified or uses_p else self.d,
+            is_cropped=is_cropped,
+        )
+        if abs(skew) * camera.height / 2 / fy > _MOST_SKEW:
+            raise InputError(f"the camera matrix has a skew of {skew:g}: calibrate without skew")
+        across, down = (max(factor, 1) for factor in self.binning)
+        return camera.resized(camera.width // across, camera.height // down)
 
 
 def is_rectified(image_topic: str) -> bool:
@@ -18,57 +72,26 @@ def is_rectified(image_topic: str) -> bool:
 
 
 def camera_from_info(message: Message, *, rectified: bool = False) -> Camera:
-    """The camera that a CameraInfo describes, after its region of interest and binning."""
     ros1 = hasattr(message, "K")
     k, d, p = (message.K, message.D, message.P) if ros1 else (message.k, message.d, message.p)
-    if rectified and p[0]:
-        k, d = [*p[:3], *p[4:7]], ()
-    region = message.roi
-    camera = Camera(
-        width=region.width or message.width,
-        height=region.height or message.height,
-        fx=float(k[0]),
-        fy=float(k[4]),
-        cx=float(k[2]) - region.x_offset,
-        cy=float(k[5]) - region.y_offset,
-        distortion_model=message.distortion_model,
-        distortion=tuple(map(float, d)),
-        is_cropped=0 < region.width * region.height < message.width * message.height,
-    )
-    if rectified:
-        camera = replace(camera, distortion_model="plumb_bob")
-    across, down = max(message.binning_x, 1), max(message.binning_y, 1)
-    return camera.resized(camera.width // across, camera.height // down)
-
-
-def read_camera_file(path: Path) -> Camera:
-    """Reads what camera_calibration saves, or a CameraInfo as `ros2 topic echo` prints it."""
-    try:
-        with path.open("rb") as file:
-            document = next(yaml.safe_load_all(file), None)
-        fields = {str(key).lower(): value for key, value in dict(document or {}).items()}
-        if "k" in fields:
-            width, height, k, d = fields["width"], fields["height"], fields["k"], fields.get("d")
-        else:
-            width, height = fields["image_width"], fields["image_height"]
-            k = fields["camera_matrix"]["data"]
-            d = fields.get("distortion_coefficients", {}).get("data")
-        fx, _, cx, _, fy, cy, _, _, _ = map(float, k)
-        return Camera(
-            width=int(width),
-            height=int(height),
-            fx=fx,
-            fy=fy,
-            cx=cx,
-            cy=cy,
-            distortion_model=fields.get("distortion_model", "plumb_bob"),
-            distortion=tuple(map(float, d or ())),
+    # By ROS's convention a pair's second camera is stamped in the first one's frame, and P holds
+    # the way between them. Drivers that give it a frame of its own call that "right".
+    is_second = rectified and p[0] and max(abs(p[3]), abs(p[7])) > _LEAST_BASELINE * abs(p[0])
+    if is_second and "right" not in frame_of(message):
+        raise InputError(
+            "the camera_info's P has a baseline (Tx or Ty), so the image is a stereo pair's "
+            f"second and was not taken from {frame_of(message)!r}: use the first (left) camera"
         )
-    except KeyError as error:
-        raise InputError(f"{path} is no ROS camera calibration: it lacks {error}") from None
-    except (yaml.YAMLError, TypeError, ValueError, AttributeError, InputError) as error:
-        cause = " ".join(str(error).split())
-        raise InputError(f"{path} is no usable ROS camera calibration: {cause}") from None
+    return CameraInfo(
+        width=message.width,
+        height=message.height,
+        k=k,
+        d=tuple(map(float, d)),
+        p=p,
+        distortion_model=message.distortion_model,
+        binning=(message.binning_x, message.binning_y),
+        region=Region(*(getattr(message.roi, name) for name in Region._fields)),
+    ).camera(rectified=rectified)
 
 
 def fitted(camera: Camera, width: int, height: int, name: str) -> Camera:

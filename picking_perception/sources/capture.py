@@ -7,6 +7,7 @@ import numpy as np
 
 from picking_perception.core.arrays import Pose
 from picking_perception.core.camera import Camera
+from picking_perception.core.errors import InputError
 from picking_perception.core.frame import Depth, Frame
 from picking_perception.sources.calibration import camera_from_info, fitted, is_rectified
 from picking_perception.sources.decoding import (
@@ -61,7 +62,7 @@ class Capture:
         )
 
     def _depth_seen_by(self, camera: Camera, settings: SourceSettings) -> Depth:
-        depth, pose = decode_depth(self.depth), self.color_from_depth
+        depth, pose = decode_depth(self.depth, settings.depth_unit), self.color_from_depth
         own = self._depth_camera(depth, camera, settings)
         motion = np.eye(4) if self.camera_motion is None else self.camera_motion
         if own is None:
@@ -79,8 +80,13 @@ class Capture:
         if pose is None and (not self.depth_info or frame_of(self.depth_info) != self.frame_id):
             return None
         rectified = is_rectified(settings.depth_topic)
-        own = camera_from_info(self.depth_info, rectified=rectified)
-        own = fitted(own, depth.values.shape[1], depth.values.shape[0], "the depth image")
+        try:
+            own = camera_from_info(self.depth_info, rectified=rectified)
+            own = fitted(own, depth.values.shape[1], depth.values.shape[0], "the depth image")
+        except InputError as error:
+            if pose is None:  # In the colour's frame, it needs no calibration of its own.
+                return None
+            raise InputError(f"depth is not aligned to colour, and for depth {error}") from None
         pose = np.eye(4) if pose is None else pose
         is_aligned = (
             np.abs(pose - np.eye(4)).max() < 1e-6

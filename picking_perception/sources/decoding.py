@@ -1,5 +1,6 @@
 """Image messages as arrays. Messages of rclpy and of the rosbags library are both understood."""
 
+import math
 import struct
 from typing import Any, TypeAlias
 
@@ -9,7 +10,12 @@ import numpy as np
 from picking_perception.core.arrays import Array, Image
 from picking_perception.core.errors import InputError
 from picking_perception.core.frame import Depth
-from picking_perception.sources.images import check_size, unpack_depth_image, unpack_image
+from picking_perception.sources.images import (
+    COLOURISED,
+    check_size,
+    unpack_depth_image,
+    unpack_image,
+)
 from picking_perception.sources.rvl import unpack_rvl
 
 Message: TypeAlias = Any
@@ -38,8 +44,11 @@ COLOR_ENCODINGS: dict[str, tuple[str, int, int | None]] = {
     "nv21": ("u1", 1, cv2.COLOR_YUV2RGB_NV21),
 }
 """For each encoding: the type of a sample, the channels, and OpenCV's conversion to RGB."""
-DEPTH_ENCODINGS = {"16UC1": ("u2", 0.001), "mono16": ("u2", 0.001), "32FC1": ("f4", 1.0)}
-"""For each encoding: the type of a sample and its metres per unit (REP 118)."""
+DEPTH_ENCODINGS = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
+"""For each encoding, the type of a sample. Floats are metres (REP 118)."""
+MILLIMETRE = 0.001
+_OTHER_CODECS = ("h264", "h265", "hevc", "av1", "vp8", "vp9", "theora", "zstd", "ffmpeg")
+REPUBLISH = "record the raw or compressed topic, or convert it with image_transport's republish"
 
 
 def stamp_of(message: Message) -> int:
@@ -72,18 +81,31 @@ def decode_color(message: Message) -> Image:
     return _to_rgb(_pixels(message, sample, channels, rows), conversion)
 
 
-def decode_depth(message: Message) -> Depth:
+def decode_depth(message: Message, depth_unit: float = 0.0) -> Depth:
     """An Image or CompressedImage as depth, still on the grid of the sensor that sent it."""
+    stated = getattr(message, "metres_per_unit", 0.0)  # From a camera's SDK.
+    unit = agreed_unit(depth_unit, stated, "the camera") or MILLIMETRE
     if hasattr(message, "format"):
-        return _decompress_depth(message)
+        return _decompress_depth(message, unit)
     if message.encoding not in DEPTH_ENCODINGS:
+        is_picture = message.encoding in (*COLOR_ENCODINGS, "8UC1", "8UC3")
         raise InputError(
-            f"depth in the encoding {message.encoding!r} is not understood: "
-            "set depth_topic to a topic of 16UC1 (millimetres) or 32FC1 (metres)"
+            f"depth in the encoding {message.encoding!r} "
+            f"{COLOURISED if is_picture else 'is not understood'}; "
+            "depth_topic must be 16UC1 (millimetres) or 32FC1 (metres)"
         )
-    sample, metres_per_unit = DEPTH_ENCODINGS[message.encoding]
-    metres_per_unit = getattr(message, "metres_per_unit", metres_per_unit)  # From a camera's SDK.
-    return Depth(_pixels(message, sample, 1, message.height)[..., 0], metres_per_unit)
+    sample = DEPTH_ENCODINGS[message.encoding]
+    values = _pixels(message, sample, 1, message.height)[..., 0]
+    return Depth(values, 1.0 if values.dtype.kind == "f" else unit)
+
+
+def agreed_unit(setting: float, stated: float, source: object) -> float:
+    """Metres for each count, by `depth_unit` or by the source. Either is 0 where it is silent."""
+    if setting and stated and not math.isclose(setting, stated, rel_tol=1e-3):
+        raise InputError(
+            f"depth_unit is {setting:g} m, but {source} states {stated:g} m: leave depth_unit at 0"
+        )
+    return stated or setting
 
 
 def _pixels(message: Message, sample: str, channels: int, rows: int) -> Array:
@@ -110,7 +132,13 @@ def _to_rgb(pixels: Array, conversion: int | None) -> Image:
     return color if color.dtype == np.uint8 else cv2.convertScaleAbs(color, alpha=255 / 65535)
 
 
+def _check_codec(message: Message) -> None:
+    if any(codec in message.format.lower() for codec in _OTHER_CODECS):
+        raise InputError(f"images compressed as {message.format!r} are not read: {REPUBLISH}")
+
+
 def _decompress_color(message: Message) -> Image:
+    _check_codec(message)
     color = unpack_image(memoryview(message.data))
     encoding = encoding_of(message)
     if encoding.startswith("bayer_") and "bgr" not in message.format:
@@ -119,15 +147,16 @@ def _decompress_color(message: Message) -> Image:
     return _to_rgb(color, cv2.COLOR_BGR2RGB if "compressed rgb" in message.format else None)
 
 
-def _decompress_depth(message: Message) -> Depth:
+def _decompress_depth(message: Message, unit: float) -> Depth:
+    _check_codec(message)
     data = memoryview(message.data)
     if "compressedDepth" not in message.format:
-        return Depth(unpack_depth_image(data), 0.001)
+        return Depth(unpack_depth_image(data), unit)
     header = struct.Struct("<iff")
     unpack = unpack_rvl if message.format.endswith("rvl") else unpack_depth_image
     values = unpack(data[header.size :])
     if encoding_of(message) != "32FC1":
-        return Depth(values, 0.001)
+        return Depth(values, unit)
     _, scale, offset = header.unpack_from(data)
     with np.errstate(divide="ignore", invalid="ignore"):
         return Depth(np.where(values > 0, scale / (values.astype(np.float32) - offset), 0), 1.0)

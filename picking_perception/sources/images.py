@@ -2,8 +2,9 @@
 
 import io
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
@@ -16,8 +17,20 @@ from picking_perception.core.errors import InputError
 from picking_perception.core.files import whole_file
 
 MAX_PIXELS = 120_000_000
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
-_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+_HAS_AVIF = find_spec("PIL._avif") is not None  # From Pillow 11.3 on.
+WRITTEN_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+IMAGE_SUFFIXES = (*WRITTEN_SUFFIXES, ".jfif", ".jpe", ".mpo", *[".avif"] * _HAS_AVIF)
+UNREAD_SUFFIXES = (
+    *(".heic", ".heif", ".hif", ".jxl", ".jp2", ".gif", ".ppm", ".pgm", ".exr", ".psd"),
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2"),
+    *[".avif"] * (not _HAS_AVIF),
+)
+"""Pictures all the same, which must be named and not passed over."""
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", *["AVIF"] * _HAS_AVIF)
+COLOURISED = (
+    "is colourised, a picture of depth with no distances in it: save or record the raw depth "
+    "(on RealSense, colorizer.enable:=false)"
+)
 _END_OF_JPEG = b"\xff\xd9"
 _ORIENTATION_TAG = 0x0112
 
@@ -38,9 +51,24 @@ def read_image(path: Path, *, upright: bool = True) -> Image:
         return _rgb(picture, path.read_bytes, upright=upright)
 
 
+def without_originals(files: Sequence[Path]) -> list[Path]:
+    """Without a RAW or HEIC file that has a readable copy beside it."""
+    copied = {file.with_suffix("") for file in files if file.suffix.lower() in IMAGE_SUFFIXES}
+    return [
+        file
+        for file in files
+        if file.suffix.lower() not in UNREAD_SUFFIXES or file.with_suffix("") not in copied
+    ]
+
+
+def unread_cause(path: Path) -> str:
+    return f"{path} is in a format that is not read ({path.suffix}): convert it to JPEG or PNG"
+
+
 def read_depth_image(path: Path) -> Array:
+    """16-bit counts, or the floats of a TIFF."""
     with _opened(path, path) as picture:
-        return _depth(picture, path)
+        return np.asarray(picture) if picture.mode == "F" else _depth(picture, path)
 
 
 def unpack_image(data: memoryview) -> Image:
@@ -53,16 +81,16 @@ def unpack_depth_image(data: memoryview) -> Array:
         return _depth(picture, "the compressed depth")
 
 
-def write_image(path: Path, image: Image) -> None:
+def write_image(path: Path, image: Image, *, trailer: bytes = b"") -> None:
     """Writes an RGB or a grey image, whole or not at all, in the format that the suffix names."""
-    if path.suffix.lower() not in IMAGE_SUFFIXES:
-        raise InputError(f"cannot write {path}: end its name with {', '.join(IMAGE_SUFFIXES)}")
+    if path.suffix.lower() not in WRITTEN_SUFFIXES:
+        raise InputError(f"cannot write {path}: end its name with {', '.join(WRITTEN_SUFFIXES)}")
     pixels = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
     encoded, data = cv2.imencode(path.suffix, pixels)
     if not encoded:
         raise InputError(f"cannot write {path}: the image is too large for that format")
     with whole_file(path) as partial:
-        partial.write_bytes(data.data)
+        partial.write_bytes(data.tobytes() + trailer)
 
 
 @contextmanager
@@ -75,6 +103,8 @@ def _opened(source: Path | io.BytesIO, name: object) -> Iterator[PIL.Image.Image
     except PIL.Image.DecompressionBombError:
         raise InputError(f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels") from None
     except PIL.UnidentifiedImageError:
+        if isinstance(source, Path) and source.suffix.lower() in UNREAD_SUFFIXES:
+            raise InputError(unread_cause(source)) from None
         raise InputError(f"{name} is damaged, or is not {', '.join(_FORMATS)}") from None
     except (OSError, SyntaxError, ValueError) as error:
         cause = getattr(error, "strerror", None)
@@ -101,5 +131,5 @@ def _rgb(picture: PIL.Image.Image, read: Callable[[], bytes], *, upright: bool) 
 
 def _depth(picture: PIL.Image.Image, name: object) -> Array:
     if not picture.mode.startswith("I"):
-        raise InputError(f"{name} holds {picture.mode} pixels: depth must be 16-bit greyscale")
+        raise InputError(f"{name} {COLOURISED}; depth must be 16-bit greyscale")
     return np.asarray(picture).astype(np.uint16, copy=False)

@@ -1,5 +1,6 @@
 """Photos, folders of photos and videos, as named images."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
@@ -10,10 +11,24 @@ import cv2
 
 from picking_perception.core.arrays import Image
 from picking_perception.core.errors import InputError
-from picking_perception.core.files import files_below
-from picking_perception.sources.images import IMAGE_SUFFIXES, check_size, read_image
+from picking_perception.core.files import files_below, is_own_result
+from picking_perception.sources.images import (
+    IMAGE_SUFFIXES,
+    UNREAD_SUFFIXES,
+    check_size,
+    read_image,
+    without_originals,
+)
 
-VIDEO_SUFFIXES = (".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v")
+VIDEO_SUFFIXES = (
+    *(".mp4", ".mov", ".avi", ".mkv", ".webm", ".m4v"),
+    *(".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".3gp", ".flv"),
+)
+_MEDIA_SUFFIXES = IMAGE_SUFFIXES + VIDEO_SUFFIXES
+_RECORDING_SUFFIXES = (".mcap", ".db3", ".bag", ".zstd")
+_NOTES_SUFFIXES = (".txt", ".json", ".jsonl", ".xml", ".csv", ".yaml", ".yml", ".md", ".html")
+"""Labels and results, which nobody expects to be searched."""
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -35,27 +50,46 @@ class Picture:
     frames_per_second: float = 0.0
 
 
-def find_media(paths: Sequence[Path], *, skip: Sequence[Path | None] = ()) -> list[Medium]:
-    """In the order given, and by name within a folder. `skip` are folders of earlier results."""
+def find_media(paths: Sequence[Path]) -> list[Medium]:
+    """In the order given, and by name within a folder."""
     names: dict[Path, Path] = {}
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist")
-        if not path.is_dir():
+        if path.is_dir():
+            names |= {file: file.relative_to(path) for file in _media_below(path)}
+        else:
+            _refuse_recordings(path, [path])
             names.setdefault(path, Path(path.name))
-            continue
-        files = files_below(path, {folder.resolve() for folder in skip if folder})
-        found = [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES + VIDEO_SUFFIXES]
-        if not found:
-            raise InputError(
-                f"{path} holds no photo or video ({', '.join(IMAGE_SUFFIXES + VIDEO_SUFFIXES)})"
-            )
-        names |= {file: file.relative_to(path) for file in found}
     if max(Counter(names.values()).values()) > 1:
         whole = {path: Path(os.path.abspath(path)) for path in names}  # noqa: PTH100 (links stay)
         root = os.path.commonpath([path.parent for path in whole.values()])
         names = {path: whole[path].relative_to(root) for path in names}
     return [Medium(path, name.as_posix()) for path, name in names.items()]
+
+
+def _media_below(folder: Path) -> list[Path]:
+    files = list(files_below(folder))
+    kinds = _MEDIA_SUFFIXES + UNREAD_SUFFIXES
+    found = without_originals([file for file in files if file.suffix.lower() in kinds])
+    if not found:
+        _refuse_recordings(folder, files)
+        raise InputError(f"{folder} holds no photo or video ({', '.join(_MEDIA_SUFFIXES)})")
+    if others := [file for file in files if file.suffix.lower() not in kinds + _NOTES_SUFFIXES]:
+        _log.warning("%d passed over as no photo or video, such as %r", len(others), str(others[0]))
+    # A folder of nothing but results was named on purpose.
+    fresh = [file for file in found if not is_own_result(file)] or found
+    if earlier := len(found) - len(fresh):
+        _log.warning("%d passed over in %r as an earlier run's results", earlier, str(folder))
+    return fresh
+
+
+def _refuse_recordings(given: Path, files: Sequence[Path]) -> None:
+    if any(file.suffix.lower() in _RECORDING_SUFFIXES for file in files):
+        raise InputError(
+            f"{given} is a recording, not a photo or video: give it to `replay` "
+            "(with --set depth_topic= for boxes only)"
+        )
 
 
 def pictures(media: Sequence[Medium]) -> Generator[Picture | InputError, None, None]:

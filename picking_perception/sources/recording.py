@@ -8,7 +8,8 @@ from typing import TypeAlias
 from picking_perception.core.errors import InputError
 from picking_perception.core.frame import Frame, LostFrame
 from picking_perception.sources.bags.storage import Warn
-from picking_perception.sources.folder import folder_frames
+from picking_perception.sources.rgbd.frames import folder_frames
+from picking_perception.sources.rgbd.layout import layout_of
 from picking_perception.sources.settings import SourceSettings
 
 Frames: TypeAlias = Generator[Frame | LostFrame, None, None]
@@ -21,8 +22,10 @@ def recorded_frames(path: Path, settings: SourceSettings, warn: Warn) -> Frames:
     """
     if not path.exists():
         raise InputError(f"{path} does not exist")
-    if (path / "color").is_dir():
-        yield from folder_frames(path, settings)
+    # A bag's folder may also hold pictures that were taken out of it.
+    is_bag = (path / "metadata.yaml").exists() and not (path / "color").is_dir()
+    if not is_bag and (layout := layout_of(path)):
+        yield from folder_frames(layout, settings)
         return
 
     from picking_perception.sources.bags.bag import Bag, bag_files
@@ -32,7 +35,7 @@ def recorded_frames(path: Path, settings: SourceSettings, warn: Warn) -> Frames:
     if not files:
         raise InputError(
             f"{path} is no recording: expected a bag (.mcap, .db3, .bag), or a folder with "
-            "color/, depth/ and camera_info.yaml"
+            "color/ or rgb/ beside depth/, or with color_0001 beside depth_0001"
         )
     with closing(Bag(files, warn)) as bag:
         if not {"/file_version", "/device_0/info"} <= bag.types.keys():

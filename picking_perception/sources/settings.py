@@ -15,6 +15,12 @@ class SourceSettings(SettingsGroup):
     depth_camera_info_topic: str = setting(
         "", "The calibration of unaligned depth. Empty: `camera_info` beside depth_topic."
     )
+    depth_unit: float = setting(
+        0.0,
+        "What one count of 16-bit depth is. 0: what the source states, or else a millimetre.",
+        unit="m",
+        bounds=(0, 0.01),
+    )
     max_stamp_difference: float = setting(
         0.02, "How far apart the stamps of paired colour and depth may be.", unit="s", bounds=(0, 1)
     )

@@ -145,7 +145,7 @@ def test_what_is_missing_is_named():
     rig.both(66)
     assert "not calibrated" in rig.problem()
     rig.color(150)
-    assert "max_stamp_difference" in rig.problem()
+    assert "depth comes late or has stopped" in rig.problem()
     rig.color(3000)
     assert "clocks differ" in rig.problem()
     rig.assembler.add_camera_info(making.info())

@@ -3,18 +3,12 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from picking_perception.core.camera import Camera
 from picking_perception.core.errors import InputError
-from picking_perception.sources.calibration import (
-    camera_from_info,
-    fitted,
-    is_rectified,
-    read_camera_file,
-)
+from picking_perception.sources.calibration import camera_from_info, fitted, is_rectified
 
 from . import making
 
@@ -94,40 +88,3 @@ def test_calibration_follows_a_scaled_image_but_not_a_cropped_one():
 def test_an_unusable_calibration_is_refused(change, words):
     with pytest.raises(InputError, match=words):
         replace(PINHOLE, **change)
-
-
-SAVED = {
-    "image_width": 1280,
-    "image_height": 720,
-    "camera_matrix": {"data": PINHOLE.matrix.ravel().tolist()},
-    "distortion_coefficients": {"data": list(LENSES[1][1])},
-}
-ECHOED = {
-    "width": 1280,
-    "height": 720,
-    "k": SAVED["camera_matrix"]["data"],
-    "d": list(LENSES[1][1]),
-}
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        yaml.dump(SAVED).encode(),
-        yaml.dump(SAVED).replace("\n", "\r\n").encode("utf-8-sig"),
-        yaml.dump(SAVED).encode("utf-16"),
-        (yaml.dump(ECHOED) + "---\n").encode(),
-    ],
-)
-def test_calibration_files_as_people_save_them(tmp_path, content):
-    (tmp_path / "camera_info.yaml").write_bytes(content)
-    assert read_camera_file(tmp_path / "camera_info.yaml") == CAMERAS[1]
-
-
-@pytest.mark.parametrize(
-    "content", ["", "- 1", "k: [", "image_width: 3", yaml.dump({**ECHOED, "k": [1]})]
-)
-def test_a_bad_calibration_file_is_named(tmp_path, content):
-    (tmp_path / "camera_info.yaml").write_text(content)
-    with pytest.raises(InputError, match=r"camera_info\.yaml is no"):
-        read_camera_file(tmp_path / "camera_info.yaml")

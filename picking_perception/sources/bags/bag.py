@@ -15,10 +15,10 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from picking_perception.core.errors import InputError
+from picking_perception.core.files import natural_order
 from picking_perception.sources.bags import mcap, ros1, sqlite
 from picking_perception.sources.bags.storage import MAX_BLOCK_BYTES, Record, Storage, Warn, zstd
 from picking_perception.sources.decoding import Message
-from picking_perception.sources.folder import natural_order
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 INFO_TYPE = "sensor_msgs/msg/CameraInfo"

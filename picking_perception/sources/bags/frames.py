@@ -16,7 +16,7 @@ def bag_frames(bag: Bag, settings: SourceSettings, warn: Warn) -> Iterator[Frame
     first = {topic: messages[0] for topic, messages in bag.first.items() if messages}
     images = {topic: first[topic] for topic in first if bag.types[topic] in IMAGE_TYPES}
     infos = {topic: first[topic] for topic in first if bag.types[topic] == INFO_TYPE}
-    settings = with_topics_found(settings, images, infos, warn)
+    settings = with_topics_found(settings, images, infos, bag.types, warn)
 
     log_ns = 0
     assembler = FrameAssembler(settings, clock=lambda: log_ns / 1e9)

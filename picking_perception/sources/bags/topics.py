@@ -1,5 +1,6 @@
 """Finding a camera's topics among those of a bag."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os.path import commonpath
@@ -7,19 +8,33 @@ from os.path import commonpath
 from picking_perception.core.errors import InputError
 from picking_perception.sources.bags.storage import Warn
 from picking_perception.sources.calibration import is_rectified
-from picking_perception.sources.decoding import COLOR_ENCODINGS, Message, encoding_of, frame_of
+from picking_perception.sources.decoding import (
+    COLOR_ENCODINGS,
+    REPUBLISH,
+    Message,
+    encoding_of,
+    frame_of,
+)
+from picking_perception.sources.images import COLOURISED
 from picking_perception.sources.settings import SourceSettings, info_topic_of, is_compressed
+
+_DEPTH_STREAM = re.compile(r"(^|/)(aligned_)?depth(_(to|registered|image|raw)\w*)?(/|$)")
+"""The name of a stream of depth, unlike that of a camera such as /depth_camera."""
+_PICTURE_TYPE = re.compile("Image|Video|Packet|RGBD")
+_CLOUD_TYPE = "sensor_msgs/msg/PointCloud2"
 
 
 def with_topics_found(
     settings: SourceSettings,
     images: Mapping[str, Message],
     infos: Mapping[str, Message],
+    types: Mapping[str, str],
     warn: Warn,
 ) -> SourceSettings:
     """The settings with each topic that was left at its default replaced by the bag's own.
 
-    `images` and `infos` hold the first message of each image and calibration topic.
+    `images` and `infos` hold the first message of each image and calibration topic, and `types`
+    the message type of every topic.
     """
 
     def given(name: str, among: Mapping[str, Message]) -> str | None:
@@ -32,12 +47,29 @@ def with_topics_found(
         return None
 
     cameras = _color_candidates(images, infos)
+    unread = {
+        topic: kind
+        for topic, kind in types.items()
+        if _PICTURE_TYPE.search(kind) and not kind.startswith("sensor_msgs/")
+    }
+    if settings.color_topic in unread or not cameras:
+        _refuse_unread("colour images", unread)
     color = given("color_topic", images) or _only("color_topic", "colour images", cameras, images)
     if len(cameras) > 1 and settings.color_topic == SourceSettings.color_topic:
         warn(f"the bag has several cameras ({', '.join(cameras)}); color_topic is {color}")
     if not settings.depth_topic:
         return replace(settings, color_topic=color)
     depths = _depth_candidates(color, images)
+    if not depths and settings.depth_topic not in images.keys() - {SourceSettings.depth_topic}:
+        for topic in sorted(images):
+            if _DEPTH_STREAM.search(topic) and topic != color:
+                raise InputError(f"{topic} ({encoding_of(images[topic])}) {COLOURISED}")
+        _refuse_unread("depth images", {t: k for t, k in unread.items() if "depth" in t.lower()})
+        if clouds := [topic for topic, kind in types.items() if kind == _CLOUD_TYPE]:
+            raise InputError(
+                f"the bag has no depth images, and point clouds ({', '.join(clouds)}) are not "
+                "read: record the depth image too, or for 2D, --set depth_topic="
+            )
     depth = (
         given("depth_topic", images) if settings.depth_topic != SourceSettings.depth_topic else None
     )
@@ -60,9 +92,16 @@ def with_topics_found(
     )
 
 
+def _refuse_unread(what: str, unread: Mapping[str, str]) -> None:
+    if unread:
+        listed = ", ".join(f"{topic} is {kind}" for topic, kind in sorted(unread.items()))
+        raise InputError(f"the bag has no {what} of a type that is read ({listed}): {REPUBLISH}")
+
+
 def _color_candidates(images: Mapping[str, Message], infos: Mapping[str, Message]) -> list[str]:
     """The best colour topic of each camera."""
     topics = [topic for topic in sorted(images) if not _is_depth(topic, images[topic])]
+    topics = _prefer(topics, lambda topic: not _DEPTH_STREAM.search(topic))
     topics = _prefer(
         topics, lambda topic: not encoding_of(images[topic]).startswith(("mono", "8UC1"))
     )

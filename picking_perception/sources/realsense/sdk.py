@@ -10,6 +10,7 @@ import numpy as np
 
 from picking_perception.core.errors import InputError
 from picking_perception.sources.assembler import FrameAssembler
+from picking_perception.sources.calibration import Region
 from picking_perception.sources.decoding import Message
 from picking_perception.sources.transforms import quaternion_of
 
@@ -138,7 +139,7 @@ def _camera_info(profile: Any, frame_id: str) -> Message:
         d=() if model == "none" else lens.coeffs,
         p=(0,) * 12,
         distortion_model="equidistant" if model == "kannala_brandt4" else model,
-        roi=SimpleNamespace(x_offset=0, y_offset=0, width=0, height=0),
+        roi=Region(),
         binning_x=0,
         binning_y=0,
     )
