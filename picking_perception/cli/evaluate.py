@@ -2,6 +2,7 @@
 
 import json
 from argparse import ArgumentParser, Namespace
+from contextlib import ExitStack
 from pathlib import Path
 
 from picking_perception.cli.options import add_settings_options, settings_from
@@ -35,9 +36,11 @@ def run(args: Namespace) -> None:
 
     if args.out and args.out.exists() and any(args.out.iterdir()):
         raise InputError(f"{args.out} already holds files: choose a new folder for --out")
-    settings, data = settings_from(args), load_data_set(args.data)
+    if args.out:  # Where Matplotlib is missing, that is said before the work and not after.
+        from picking_perception.evaluation.plots import plot_precision_recall
+    settings, data = settings_from(args), load_data_set(args.data, for_scoring=True)
     images = data.val or data.train
-    if not any(image.instances for image in images):
+    if not any(not each.crowd for image in images for each in image.instances):
         raise InputError(f"{args.data}: its validation images have no labelled object")
     with Detector(settings.updated({"min_score": LOWEST_SCORE})) as detector:
         evaluation = evaluate(detector, images)
@@ -46,9 +49,10 @@ def run(args: Namespace) -> None:
     print(f"{detector.model.name} on {detector.runtime_name} in {detector.precision}")
     print(scores_as_text(scores))
     if args.out:
-        from picking_perception.evaluation.plots import plot_precision_recall
-
-        with whole_file(args.out / "scores.json") as partial:
-            partial.write_text(json.dumps(scores, indent=1) + "\n")
-        plot_precision_recall(evaluation, threshold, args.out / "precision-recall.png")
-        write_worst_mistakes(evaluation, threshold, args.out / "mistakes")
+        with ExitStack() as stack:  # All or none, since a folder that holds any is refused.
+            names = ("scores.json", "precision-recall.png", "mistakes")
+            figures, plot, mistakes = (stack.enter_context(whole_file(args.out / n)) for n in names)
+            figures.write_text(json.dumps(scores, indent=1) + "\n")
+            plot_precision_recall(evaluation, threshold, plot)
+            mistakes.mkdir()
+            write_worst_mistakes(evaluation, threshold, mistakes)

@@ -1,14 +1,17 @@
 """COCO: one JSON file for many images, with boxes, polygons or run-length masks."""
 
+import logging
+import math
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from picking_perception.core.documents import is_set, number, numbers, reading
 from picking_perception.core.errors import InputError
 from picking_perception.datasets.folder import Folder, labelled_image
-from picking_perception.datasets.labelled import Instance, Labels
+from picking_perception.datasets.labelled import Instance, Labels, class_name
 from picking_perception.datasets.masks import run_lengths
 
 _NOT_TAGS = {
@@ -21,46 +24,105 @@ _NOT_TAGS = {
     "flickr_url",
     "date_captured",
 }
+_CORNERS, _CORNER_AND_SIZE = 0, 1
+"""Detectron2's values of `bbox_mode`."""
+_LARGEST_SHARE = 1.5
+_log = logging.getLogger(__name__)
+
+
+def is_coco(content: Any) -> bool:
+    """Whether it labels objects, unlike COCO's files of captions, of panoptic maps or of images."""
+    if not isinstance(content, dict) or not {"images", "annotations"} <= content.keys():
+        return False
+    entries = content["annotations"] if isinstance(content["annotations"], list) else []
+    if not entries:
+        return bool(content.get("categories"))
+    return any(isinstance(e, dict) and {"bbox", "segmentation"} & e.keys() for e in entries)
 
 
 def read_coco(path: Path, content: dict[str, Any], folder: Folder) -> Labels:
-    # Some tools write an id as a number in one place and as text in another.
-    names = {str(entry["id"]): str(entry["name"] or "").strip() for entry in content["categories"]}
-    entries = {str(entry["id"]): entry for entry in content["images"]}
-    if len(entries) < len(content["images"]):
-        raise InputError("two images have the same id")
-    instances = defaultdict(list)
-    for annotation in content["annotations"]:
-        image, category = str(annotation["image_id"]), str(annotation["category_id"])
-        if image not in entries or category not in names:
-            raise InputError(f"an annotation's image {image} or category {category} is not listed")
-        instances[image].append(_instance(annotation, names[category]))
-    images = [
-        labelled_image(
-            folder.image_for(path, entry["file_name"]),
-            instances[key],
-            (int(entry.get("width") or 0), int(entry.get("height") or 0)),
-            {k: str(v) for k, v in entry.items() if k not in _NOT_TAGS and np.isscalar(v)},
+    names = {key: class_name(e["name"]) for key, e in _by_id(content, "categories").items()}
+    entries, instances = _by_id(content, "images"), defaultdict(list)
+    for place, annotation in enumerate(content["annotations"], start=1):
+        with reading(f"annotation number {place}"):
+            image, category = _id(annotation["image_id"]), _id(annotation["category_id"])
+            if image not in entries or category not in names:
+                raise InputError(f"its image_id {image} or category_id {category} is not listed")
+            instances[image].append(_instance(annotation, names[category]))
+    everything = [instance for listed in instances.values() for instance in listed]
+    if everything and all(max(instance.box) <= _LARGEST_SHARE for instance in everything):
+        raise InputError("each bbox is in shares of the image: COCO's are in pixels")
+    if crowds := sum(instance.crowd for instance in everything):
+        _log.warning(
+            "%s: %d of %d objects have iscrowd or ignore set, so are neither learnt nor scored",
+            *(path, crowds, len(everything)),
         )
-        for key, entry in entries.items()
-    ]
-    about = content.get("info") or {}
+    images = []
+    for key, entry in entries.items():
+        with reading(f"image {key}"):
+            width, height = (int(number(entry.get(k) or 0, k)) for k in ("width", "height"))
+            tags = {k: str(v) for k, v in entry.items() if k not in _NOT_TAGS and np.isscalar(v)}
+            file = folder.image_for(path, entry["file_name"])
+            images.append(labelled_image(file, instances[key], (width, height), tags))
+    about = content["info"] if isinstance(content.get("info"), dict) else {}
     credit = "; ".join(str(about[k]) for k in ("description", "contributor") if about.get(k))
-    return Labels(images, list(names.values()), credit)
+    return Labels(path, images, list(names.values()), credit, lists_images=True)
+
+
+def _id(value: Any) -> str:
+    """Some tools write an id as a number in one place, and as text or a float in another."""
+    return str(value).strip().removesuffix(".0")
+
+
+def _by_id(content: dict[str, Any], field: str) -> dict[str, dict[str, Any]]:
+    listed, entries = content[field], dict[str, dict[str, Any]]()
+    with reading(field):
+        for entry in listed:
+            if entries.setdefault(_id(entry["id"]), entry) != entry:
+                raise InputError(f"two have the same id, {entry['id']}")
+    return entries
 
 
 def _instance(annotation: dict[str, Any], label: str) -> Instance:
-    outline = annotation.get("segmentation") or None
-    if isinstance(outline, list):
-        outline = [polygon for polygon in outline if len(polygon) >= 6] or None
-    crowd = bool(int(annotation.get("iscrowd") or 0))
+    outline = _outline(annotation.get("segmentation"))
+    stated = annotation.get("attributes")
+    attributes = stated if isinstance(stated, dict) else {}
+    # CVAT, known by its attribute `occluded`, sets iscrowd on every mask that is drawn by brush.
+    is_brushed = isinstance(outline, dict) and "occluded" in attributes
+    flags = [annotation.get("ignore"), *map(attributes.get, ("is_crowd", "ignore", "difficult"))]
+    crowd = any(map(is_set, flags)) or (is_set(annotation.get("iscrowd")) and not is_brushed)
+    instance = Instance(label, _box(annotation, outline), outline, crowd)
+    degrees = number(attributes.get("rotation") or annotation.get("rotation") or 0, "rotation")
+    return instance if outline else instance.rotated(math.radians(degrees))  # Outlines are turned.
+
+
+def _outline(segmentation: Any) -> Any:
+    if isinstance(segmentation, dict) and segmentation:
+        counts, (height, width) = segmentation["counts"], numbers(segmentation["size"], "size", 2)
+        if not isinstance(counts, str) and sum(numbers(counts, "counts")) != height * width:
+            raise InputError("its mask's counts do not add up to its size: export it again")
+        return segmentation
+    if not segmentation:
+        return None
+    polygons = segmentation if isinstance(segmentation[0], list) else [segmentation]
+    flat = [numbers(polygon, "segmentation") for polygon in polygons]
+    if any(len(polygon) % 2 for polygon in flat):
+        raise InputError("its segmentation has an x with no y")
+    return [polygon for polygon in flat if len(polygon) >= 6] or None
+
+
+def _box(annotation: dict[str, Any], outline: Any) -> tuple[float, float, float, float]:
     if annotation.get("bbox") or outline is None:
-        x, y, width, height = map(float, annotation["bbox"])
+        x, y, width, height = numbers(annotation["bbox"], "bbox", 4)
+        mode = annotation.get("bbox_mode", _CORNER_AND_SIZE)
+        if mode == _CORNERS:
+            return x, y, width, height
+        if mode != _CORNER_AND_SIZE:
+            raise InputError(f"bbox_mode {mode!r} is not read: export x, y, width and height")
     elif isinstance(outline, list):
-        box = Instance.from_polygon(label, np.concatenate(outline).reshape(-1, 2)).box
-        return Instance(label, box, outline, crowd)
+        return Instance.from_polygon("", np.concatenate(outline).reshape(-1, 2)).box
     else:
         from pycocotools.mask import toBbox
 
         x, y, width, height = toBbox(run_lengths(outline, *outline["size"][::-1])).tolist()
-    return Instance(label, (x, y, x + width, y + height), outline, crowd)
+    return x, y, x + width, y + height

@@ -2,48 +2,19 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
-from xml.etree.ElementTree import ParseError
+from urllib.parse import unquote
 
 import PIL.Image
-import yaml
 
 from picking_perception.core.errors import InputError
-from picking_perception.core.files import files_below
+from picking_perception.core.files import files_below, is_own_result
 from picking_perception.datasets.labelled import Instance, LabelledImage, inside_image
-from picking_perception.sources.images import IMAGE_SUFFIXES
+from picking_perception.sources.images import IMAGE_SUFFIXES, UNREAD_SUFFIXES, unread_cause
 
 _EXIF_ORIENTATION = 0x0112
-
-
-@contextmanager
-def reading(path: Path | str) -> Iterator[None]:
-    """Whatever is wrong with a label file becomes one message that names the file."""
-    try:
-        yield
-    except UnicodeError as error:
-        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
-    except KeyError as error:
-        raise InputError(f"{path}: {error} is missing") from error
-    except (
-        InputError,
-        ValueError,
-        TypeError,
-        LookupError,
-        OverflowError,
-        AttributeError,
-        ParseError,
-        yaml.YAMLError,
-    ) as error:
-        raise InputError(f"{path}: {error}") from error
-
-
-def text_lines(path: Path) -> list[str]:
-    with reading(path):
-        return [line.strip() for line in path.read_text("utf-8-sig").splitlines()]
 
 
 def _key(name: str) -> str:
@@ -57,7 +28,7 @@ class Folder:
     def __init__(self, root: Path) -> None:
         self.root = root
         self._files = list(files_below(root))
-        self.images = self.with_suffix(*IMAGE_SUFFIXES)
+        self.images = [p for p in self.with_suffix(*IMAGE_SUFFIXES) if not is_own_result(p)]
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for path in self.images:
             self._by_stem[_key(path.stem)].append(path)
@@ -74,8 +45,13 @@ class Folder:
         Stated folders are often those of the labeller's machine, so they only break ties.
         """
         wanted = PureWindowsPath(stated or label_file.name)
+        if not self.has_image(wanted.stem):  # Label Studio states a URL.
+            wanted = PureWindowsPath(unquote(str(wanted)).rpartition("?d=")[2])
         found = self._by_stem.get(_key(wanted.stem), [])
         if not found:
+            for path in self.with_suffix(*UNREAD_SUFFIXES):
+                if _key(path.stem) == _key(wanted.stem):
+                    raise InputError(unread_cause(path))
             raise InputError(f"found no image {stated or wanted.stem} below {self.root}")
         near = {*map(_key, label_file.parts), *map(_key, label_file.stem.split("_"))}
 
@@ -104,7 +80,7 @@ def upright_size(path: Path) -> tuple[int, int, int]:
             orientation = image.getexif().get(_EXIF_ORIENTATION, 1) if has_exif else 1
             width, height = image.size
     except (OSError, PIL.Image.DecompressionBombError) as error:
-        raise InputError(f"{path} is not a readable image: {error}") from error
+        raise InputError(f"{path} is not a readable image: replace it") from error
     return (height, width, orientation) if orientation >= 5 else (width, height, orientation)
 
 
@@ -123,7 +99,11 @@ def labelled_image(
                 f"but {path} is {width}x{height}"
             )
         instances = [_turned(instance, orientation, width, height) for instance in instances]
-    return LabelledImage(path, width, height, inside_image(instances, width, height), tags or {})
+    kept = inside_image(instances, width, height)
+    for mask in (each.outline for each in kept if isinstance(each.outline, dict)):
+        if list(mask["size"]) != [height, width]:
+            raise InputError(f"a mask has the size {mask['size']}, but {path} {[height, width]}")
+    return LabelledImage(path, width, height, kept, tags or {})
 
 
 def _turned(instance: Instance, orientation: int, width: int, height: int) -> Instance:

@@ -1,7 +1,9 @@
 """Labelled images, whatever format they were read from."""
 
+import math
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,15 @@ import numpy as np
 
 from picking_perception.core.arrays import Floats
 from picking_perception.core.errors import InputError
+
+IGNORED, BACKGROUND = "__ignore__", "_background_"
+"""LabelMe's names, which its converters keep, for a region of no one class and for no object."""
+
+
+def class_name(written: object) -> str:
+    """The same for all spellings that look the same: odd spaces, hidden marks, loose accents."""
+    text = unicodedata.normalize("NFC", "" if written is None else str(written))
+    return " ".join("".join(c for c in text if unicodedata.category(c) != "Cf").split())
 
 
 @dataclass(frozen=True)
@@ -20,12 +31,19 @@ class Instance:
     outline: Any = None
     """A COCO segmentation: a list of flat polygons, or a run-length mask."""
     crowd: bool = False
-    """A region of many objects, in which detections are neither right nor wrong."""
+    """A region of many objects, or one marked to be ignored: detections in it do not count."""
 
     @classmethod
     def from_polygon(cls, label: str, points: Floats) -> "Instance":
         (x1, y1), (x2, y2) = points.min(axis=0).tolist(), points.max(axis=0).tolist()
         return cls(label, (x1, y1, x2, y2), [points.ravel().tolist()] if len(points) > 2 else None)
+
+    def rotated(self, radians: float) -> "Instance":
+        """The upright box round this one, once it is turned about its middle."""
+        (x1, y1, x2, y2), cos, sin = self.box, abs(math.cos(radians)), abs(math.sin(radians))
+        x, y, across, down = (x1 + x2) / 2, (y1 + y2) / 2, abs(x2 - x1) / 2, abs(y2 - y1) / 2
+        across, down = across * cos + down * sin, across * sin + down * cos
+        return replace(self, box=(x - across, y - down, x + across, y + down)) if radians else self
 
 
 @dataclass(frozen=True)
@@ -43,11 +61,17 @@ class LabelledImage:
 
 @dataclass(frozen=True)
 class Labels:
-    """What one label file or folder holds. `classes` may name classes that no image shows."""
+    """What one label file holds. `classes` may name classes that no image shows."""
 
-    images: Sequence[LabelledImage]
+    file: Path
+    images: Sequence[LabelledImage] = ()
     classes: Sequence[str] = ()
     credit: str = ""
+    split: str = "train"
+    lists_images: bool = False
+    """It names its empty images too, so one that it leaves out is not part of the set."""
+    defect: InputError | None = None
+    """Why it cannot be read. That stops only a job that needs it."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +88,8 @@ def inside_image(instances: Iterable[Instance], width: int, height: int) -> tupl
     """Instances with corners put in order and overhangs cut off. Stray clicks are dropped."""
     kept = []
     for instance in instances:
-        if not instance.label.strip():
+        label = class_name(instance.label)
+        if not label:
             raise InputError(f"the object at {instance.box} has no class name")
         corners = np.sort(np.array(instance.box, float).reshape(2, 2), axis=0)
         if not np.isfinite(corners).all():
@@ -75,7 +100,6 @@ def inside_image(instances: Iterable[Instance], width: int, height: int) -> tupl
                 f"{width}x{height} image: was the image resized after labelling?"
             )
         x1, y1, x2, y2 = corners.clip(0, (width, height)).ravel().tolist()
-        if x2 > x1 and y2 > y1:
-            label = instance.label.strip()
+        if x2 > x1 and y2 > y1 and label != BACKGROUND:
             kept.append(Instance(label, (x1, y1, x2, y2), instance.outline, instance.crowd))
     return tuple(kept)

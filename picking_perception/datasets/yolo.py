@@ -1,20 +1,18 @@
 """YOLO: one text file for each image, with boxes or polygons as shares of the image's size."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
+import yaml
 
+from picking_perception.core.documents import TextLoader, number, numbers, reading, text_lines
 from picking_perception.core.errors import InputError
-from picking_perception.datasets.folder import (
-    Folder,
-    labelled_image,
-    reading,
-    text_lines,
-    upright_size,
-)
-from picking_perception.datasets.labelled import Instance, LabelledImage
+from picking_perception.datasets.folder import Folder, labelled_image, upright_size
+from picking_perception.datasets.labelled import Instance, LabelledImage, class_name
+from picking_perception.datasets.places import SPLITS
 
 _MOST_OVERHANG = 1.5
 
@@ -24,18 +22,69 @@ def class_names(names: Any) -> dict[int, str]:
     if not isinstance(names, list | dict):
         raise InputError(f"names must be a list of class names, not {names!r}")
     pairs = names.items() if isinstance(names, dict) else enumerate(names)
-    return dict(sorted((int(index), name.strip()) for index, name in pairs if name.strip()))
+    named = ((int(number(index, "names")), class_name(name)) for index, name in pairs)
+    return dict(sorted(pair for pair in named if pair[1]))
+
+
+@dataclass(frozen=True)
+class Description:
+    """A data.yaml."""
+
+    file: Path
+    names: Mapping[int, str]
+    root: Path
+    splits: Mapping[str, Any]
+
+
+def read_description(path: Path) -> Description:
+    with reading(path):
+        content = yaml.load(path.read_bytes(), TextLoader)
+        if "kpt_shape" in content:
+            raise InputError("its labels are keypoints: export boxes or polygons")
+        names = class_names(content["names"])
+        if (count := number(content.get("nc") or len(names), "nc")) > max(names, default=-1) + 1:
+            raise InputError(f"nc is {count:g}, but the names are {names}: is a comma missing?")
+        # `path` is often of another machine, and then the data lie beside the file.
+        root = (path.parent / content.get("path", "")).resolve()
+        root = root if content.get("path") and root.is_dir() else path.parent
+        entries = ((SPLITS.get(key.lower()), entry) for key, entry in content.items())
+        return Description(path, names, root, {split: e for split, e in entries if split and e})
+
+
+def listed_classes(folder: Folder) -> dict[int, str]:
+    """The names in classes.txt, or in Darknet's obj.names. There may be copies."""
+    lists = {
+        path: class_names(text_lines(path))
+        for path in folder.with_suffix(".txt", ".names")
+        if path.name.lower() == "classes.txt" or path.suffix == ".names"
+    }
+    first = next(iter(lists), None)
+    for other, names in lists.items():
+        if first and names != lists[first]:
+            raise InputError(f"{first} and {other} list different classes: make them agree")
+    return lists[first] if first else {}
+
+
+def label_files(folder: Folder) -> list[Path]:
+    return [
+        path
+        for path in folder.with_suffix(".txt")
+        if folder.has_image(path.stem)
+        or ("labels" in path.relative_to(folder.root).parts and path.stem != "classes")
+    ]
 
 
 def read_yolo(path: Path, names: Mapping[int, str], folder: Folder) -> LabelledImage:
     with reading(path):
+        if not names:
+            raise InputError("YOLO labels need a classes.txt or data.yaml beside them")
         image = folder.image_for(path)
         size = upright_size(image)[:2]
     instances = []
-    for number, line in enumerate(text_lines(path), start=1):
-        if line:
-            with reading(f"{path}, line {number}"):
-                instances.append(_instance([float(word) for word in line.split()], names, size))
+    for place, line in enumerate(text_lines(path), start=1):
+        if line and not line.startswith("#"):
+            with reading(f"{path}, line {place}"):
+                instances.append(_instance(numbers(line.split(), "a YOLO label"), names, size))
     with reading(path):
         return labelled_image(image, instances)
 

@@ -38,9 +38,11 @@ class View:
         crowded = np.array([instance.crowd for instance in labelled.instances], bool)
         if crowded.any():
             # Unlabelled fruit would be taught as background.
-            image = image.copy()
+            photo, image = image, image.copy()
             for x1, y1, x2, y2 in boxes[crowded].astype(int):
                 image[y1:y2, x1:x2] = PADDING
+            for x1, y1, x2, y2 in boxes[~crowded].astype(int):
+                image[y1:y2, x1:x2] = photo[y1:y2, x1:x2]
         singles = [instance for instance in labelled.instances if not instance.crowd]
         side = _MASK_GRID if masks else 0
         grids = np.zeros((len(singles), side, side), np.uint8)

@@ -163,9 +163,9 @@ def test_labels_made_on_the_upright_image_stay(tmp_path):
 @pytest.mark.parametrize(
     ("name", "file", "text", "cause"),
     [
-        ("voc", "Annotations/a.xml", "<annotation><obj", "a.xml: unclosed token"),
+        ("voc", "Annotations/a.xml", "<annotation><obj", "a.xml: is not valid XML at line 1"),
         ("voc", "Annotations/a.xml", "<annotation><object/></annotation>", "a.xml: .* no bndbox"),
-        ("labelme", "images/a.json", '{"shapes": [{', "a.json: Expecting"),
+        ("labelme", "images/a.json", '{"shapes": [{', "a.json: is not valid JSON at line 1"),
         ("coco", "images/a.jpg", "no picture", "a.jpg is not a readable image"),
         ("yolo", "labels/a.txt", "\n5 .5 .5 .1 .1", "a.txt, line 2: class 5 has no name"),
         ("yolo", "labels/a.txt", "0 40 20 10 10", "a.txt, line 1: .* shares of the image"),
