@@ -15,7 +15,7 @@ from picking_perception.settings import Settings
 Finding = tuple[str, str, str]
 """A verdict (ok, absent, warning or FAULT), its subject, and the detail or cure."""
 
-_REQUIRED = ("PIL", "jinja2", "lz4", "onnx", "orjson", "rosbags", "tqdm")
+_REQUIRED = ("PIL", "jinja2", "lz4", "onnx", "orjson", "pycocotools", "rosbags", "tqdm")
 """colcon installs none of them."""
 _OPTIONAL = (
     ("rclpy", "the node needs ROS 2: source its setup.bash, or run `make demo` for a stand-in"),

@@ -4,11 +4,14 @@ import argparse
 import importlib
 import logging
 import os
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NoReturn
 
-from picking_perception.core.errors import PickingError
+from picking_perception.core.errors import FAILURE_STATUS, PickingError
+from picking_perception.core.resources import version
 
 PROGRAM = "picking-perception"
 _COMMANDS = {
@@ -24,13 +27,13 @@ _COMMANDS = {
     "doctor": "check the installation, and say how to mend it",
     "models": "list the shipped models and their licences",
 }
-_TRAIN_EXTRA = ("torch", "torchvision", "timm", "safetensors", "matplotlib", "pycocotools")
-_BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+_TRAIN_EXTRA = ("torch", "torchvision", "timm", "safetensors", "matplotlib")
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(_BAD_INPUT, f"{self.prog}: {message} (see --help)\n")
+        self.exit(FAILURE_STATUS, f"{self.prog}: {message} (see --help)\n")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -47,19 +50,42 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "command", choices=_COMMANDS, metavar="COMMAND", help="each has its own --help"
     )
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    if "--version" in arguments[:1]:
+        print(PROGRAM, version())
+        return 0
     name = parser.parse_args(arguments[:1]).command
     logging.basicConfig(format="warning: %(message)s")
     try:
-        _run(name, arguments[1:])
+        with _unwinding_on_signals():
+            _run(name, arguments[1:])
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except (PickingError, OSError) as error:
-        print(f"{PROGRAM}: {' '.join(str(error).split())}", file=sys.stderr)
-        return _BAD_INPUT
+        cause = str(error)
+        if isinstance(error, OSError) and error.filename:
+            cause = f"{error.filename}: {error.strerror}"
+        print(f"{PROGRAM}: {' '.join(cause.split())}", file=sys.stderr)
+        return FAILURE_STATUS
     except KeyboardInterrupt:
         return _INTERRUPTED
     return 0
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """`kill` and a closed terminal act as Ctrl-C does, which removes the partial outputs."""
+    endings = (signal.SIGTERM, signal.SIGHUP)
+    fatal = [number for number in endings if signal.getsignal(number) == signal.SIG_DFL]  # nohup
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            if signal.getsignal(number) is signal.default_int_handler:  # The node keeps its own.
+                signal.signal(number, signal.SIG_DFL)
 
 
 def _run(name: str, arguments: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from picking_perception.cli.options import add_settings_options, settings_from
 from picking_perception.core.errors import InputError
-from picking_perception.core.files import refuse_overwriting
+from picking_perception.core.files import is_own_result, refuse_overwriting
 
 if TYPE_CHECKING:
     from picking_perception.core.detections import Detections
@@ -39,7 +39,7 @@ class PhotoJob:
         settings = settings_from(args)
         if args.min_score == 0:  # As a setting, 0 stands for the model's threshold.
             settings = settings.updated({"min_score": 1e-6})
-        self.stack, self.media = stack, find_media(args.paths, skip=(args.annotate, scenes))
+        self.stack, self.media = stack, find_media(args.paths)
         self.damaged: list[str] = []
         coming = stack.enter_context(read_ahead(pictures(self.media)))
         first = next(coming)
@@ -55,10 +55,17 @@ class PhotoJob:
         writers = [writer for writer in (self.copies, self.scenes) if writer]
         if scenes and args.annotate and scenes.resolve() == args.annotate.resolve():
             raise InputError(f"{scenes} is named for --scene and --annotate: give each its own")
+        written = [writer.path_for(medium) for writer in writers for medium in self.media]
         refuse_overwriting(
-            [output, *(writer.path_for(medium) for writer in writers for medium in self.media)],
+            [output, *written],
             [args.config, *self.model.files, *(medium.path for medium in self.media)],
         )
+        for path in written:
+            if path.exists() and not is_own_result(path):
+                raise InputError(
+                    f"{path} exists and is no result of an earlier run, so it is never "
+                    "overwritten: choose another folder, or delete it"
+                )
         for warning in self._detector.warnings:
             logging.warning(warning)
 

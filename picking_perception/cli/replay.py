@@ -1,6 +1,5 @@
 """`replay`: every frame of a recording through the pipeline."""
 
-import signal
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -42,12 +41,7 @@ def run(args: Namespace) -> None:
     destinations = Destinations(args.jsonl, args.summary, args.report, args.output_bag)
     destinations.check(args.recording, [args.detections, args.config, Path(settings.model)])
     cv2.setNumThreads(1)  # The stages already run side by side, and its idle threads spin.
-    # SIGTERM unwinds as Ctrl-C does, which removes the partial outputs.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        summary = replay(args.recording, settings, destinations, args.detections)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    summary = replay(args.recording, settings, destinations, args.detections)
     lost = f" ({summary['lost_frames']} more lost)" if summary["lost_frames"] else ""
     statuses = ", ".join(f"{count} {status}" for status, count in summary["statuses"].items())
     print(

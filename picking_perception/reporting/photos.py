@@ -1,21 +1,20 @@
 """What is written of photos and videos: tables, a COCO results list and annotated copies."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-
-import cv2
 
 from picking_perception.core.arrays import Image
 from picking_perception.core.detections import Detections
 from picking_perception.core.errors import InputError
-from picking_perception.core.files import whole_file
+from picking_perception.core.files import OWN_MARK, whole_file
 from picking_perception.core.scene import SceneMap
 from picking_perception.datasets.masks import detected_run_lengths
 from picking_perception.reporting.tables import csv_rows
 from picking_perception.reporting.text import padded, text_width
-from picking_perception.sources.images import IMAGE_SUFFIXES, write_image
+from picking_perception.reporting.video import video_frames
+from picking_perception.sources.images import WRITTEN_SUFFIXES, write_image
 from picking_perception.sources.photos import Medium, Picture
 
 _NUMBER_WIDTH, _ALL_IMAGES = 6, "all images"
@@ -110,30 +109,27 @@ class ScenePictures:
         path = self.path_for(picture.medium)
         if picture.frame is not None:
             path /= f"{picture.frame:06d}.png"
-        write_image(path, scene.picture(picture.image.shape[1], picture.image.shape[0]))
+        height, width = picture.image.shape[:2]
+        write_image(path, scene.picture(width, height), trailer=OWN_MARK)
 
 
 class AnnotatedCopies:
     def __init__(self, folder: Path, stack: ExitStack) -> None:
         self._folder, self._video_stack = folder, stack.enter_context(ExitStack())
-        self._video: cv2.VideoWriter | None = None
+        self._video: Callable[[Image], None] | None = None
 
     def path_for(self, medium: Medium) -> Path:
         path = self._folder / medium.name
-        usable = (".mp4",) if medium.is_video else IMAGE_SUFFIXES
+        usable = (".mp4",) if medium.is_video else WRITTEN_SUFFIXES
         return path if path.suffix.lower() in usable else path.with_name(path.name + usable[0])
 
     def add(self, picture: Picture, annotated: Image) -> None:
         path = self.path_for(picture.medium)
         if picture.frame is None:
-            write_image(path, annotated)
+            write_image(path, annotated, trailer=OWN_MARK)
             return
         if picture.frame == 0 or self._video is None:
             self._video_stack.close()
-            partial = self._video_stack.enter_context(whole_file(path))
-            rate, size = picture.frames_per_second or 30, annotated.shape[1::-1]
-            self._video = cv2.VideoWriter(str(partial), cv2.VideoWriter.fourcc(*"mp4v"), rate, size)
-            self._video_stack.callback(self._video.release)
-            if not self._video.isOpened():
-                raise InputError(f"cannot write {path}: this OpenCV has no MPEG-4 encoder")
-        self._video.write(cv2.cvtColor(annotated, cv2.COLOR_RGB2BGR))
+            rate, size = picture.frames_per_second, annotated.shape[1::-1]
+            self._video = self._video_stack.enter_context(video_frames(path, rate, size))
+        self._video(annotated)

@@ -1,11 +1,16 @@
 """CSV files in which names stay text."""
 
 import csv
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from picking_perception.core.files import whole_file
+
+_OTHER_SEPARATOR = re.compile(r"[;\t]")
+"""Spreadsheets in many countries split a row at these, and not at commas."""
+_INNER_FORMULA = re.compile(r"([;\t\r\n])(?=[\s\"]*[=+@-])")
 
 
 @contextmanager
@@ -15,12 +20,20 @@ def csv_rows(path: Path) -> Iterator[Callable[[Sequence[object]], object]]:
         whole_file(path) as partial,
         partial.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
     ):
-        writer = csv.writer(file)
-        yield lambda row: writer.writerow(map(_as_text, row))
+        plain, quoting = csv.writer(file), csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+
+        def add(row: Sequence[object]) -> None:
+            is_split = any(isinstance(cell, str) and _OTHER_SEPARATOR.search(cell) for cell in row)
+            cells = [_as_text(cell, is_first=not place) for place, cell in enumerate(row)]
+            (quoting if is_split else plain).writerow(cells)
+
+        yield add
 
 
-def _as_text(cell: object) -> object:
+def _as_text(cell: object, *, is_first: bool) -> object:
     """An apostrophe stops a spreadsheet from running a name such as `=1+1.jpg` as a formula."""
-    if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{cell}"
-    return cell
+    if not isinstance(cell, str):
+        return cell
+    # Split at semicolons, a row's quotes hold only where they open it.
+    text = cell if is_first else _INNER_FORMULA.sub(r"\1'", cell)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
