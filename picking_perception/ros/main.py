@@ -12,7 +12,7 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.signals import SignalHandlerOptions
 
-from picking_perception.core.errors import PickingError, SettingsError
+from picking_perception.core.errors import FAILURE_STATUS, PickingError, SettingsError
 from picking_perception.ros import transport
 from picking_perception.ros.head_start import HeadStart
 from picking_perception.ros.node import PerceptionNode
@@ -56,8 +56,12 @@ def run_node(settings: Settings, head_start: HeadStart, ros_arguments: Sequence[
     time.sleep(_LAST_WORDS)
     if not is_clean:
         # An engine build or a hung inference cannot be interrupted, nor freed while it runs.
+        # Only the build, which keeps the executor busy, is no failure.
+        failure = failure or (None if server.is_alive() else node.failure)
+        if failure:
+            node.get_logger().error(failure)
         sys.stderr.flush()
-        os._exit(0)
+        os._exit(FAILURE_STATUS if failure else 0)
     executor.shutdown()
     node.destroy_node()
     rclpy.shutdown()

@@ -10,6 +10,7 @@ import pytest
 
 pytest.importorskip("rclpy", reason="needs ROS 2 or its stand-in")
 
+from picking_perception.sources.folder import folder_frames
 from rclpy.serialization import serialize_message
 from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
@@ -18,7 +19,6 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray
 from picking_perception.settings import Settings
 from picking_perception.simulation import SimulatedCamera, d435_color, facing_row
 from picking_perception.simulation.rig.frame_publisher import FramePublisher, frame_messages
-from picking_perception.sources.folder import folder_frames
 
 MICROMETRE = 1e-6
 

@@ -1,8 +1,10 @@
 """How a running node fares, in words and figures."""
 
+import math
 import time
 
 from picking_perception.ros.health.diagnostics import Health
+from picking_perception.ros.health.staleness import TOO_SLOW
 from picking_perception.ros.inputs.meter import Reading
 from picking_perception.ros.inputs.source import LULL
 from picking_perception.ros.perception import Perception
@@ -10,6 +12,9 @@ from picking_perception.ros.transport import LOSS_CURE
 
 _ENOUGH = 0.8
 """The share of the camera's frames that should be answered."""
+_HUNG, _LONGEST_WARM_UP = 5.0, 60.0
+"""Seconds at one frame that no load explains: for any frame, and for the first of its size."""
+_SEE_DOCTOR = "if this lasts, run `picking-perception doctor`"
 _TOO_SELDOM = (
     "targets are not renewed before they expire: the computer is overloaded, or the camera is slow "
     "or late (see blind_time and max_target_age)"
@@ -36,16 +41,20 @@ def examine(perception: Perception, *, is_ready: bool, progress: str | None) -> 
 
 
 def _why_blind(perception: Perception, is_recent: bool, progress: str | None) -> str:
-    busy_since, outcome = perception.busy_since, perception.outcome
+    busy_since, outcome, source = perception.busy_since, perception.outcome, perception.source
+    runtime, first = perception.detector.runtime_name, source.warm_up
+    answered = source.meter.answered - first.answered_before if first else math.inf
+    width, height = first.size if first else (0, 0)
+    warming_up = f"{runtime} is warming up on its first {width}x{height} frame"
     if is_recent and outcome.fault:
-        return outcome.fault
-    if busy_since is None or time.monotonic() - busy_since < LULL:
-        return perception.source.problem() or _TOO_SELDOM
-    return progress or (
-        f"{perception.detector.runtime_name} has been at one frame for "
-        f"{time.monotonic() - busy_since:.1f} s: it is too slow or has hung; "
-        "run `picking-perception doctor`"
-    )
+        return warming_up if answered <= 1 and TOO_SLOW in outcome.fault else outcome.fault
+    busy = 0.0 if busy_since is None else time.monotonic() - busy_since
+    if busy < LULL:
+        return source.problem() or (warming_up if answered <= 1 else _TOO_SELDOM)
+    if progress or (not answered and busy < _LONGEST_WARM_UP):
+        return progress or warming_up
+    cause = "the computer is busy, or the runtime slow" if busy < _HUNG else "it has probably hung"
+    return f"{runtime} has been at one frame for {busy:.1f} s: {cause}; {_SEE_DOCTOR}"
 
 
 def _why_frames_are_dropped(perception: Perception, reading: Reading) -> str:

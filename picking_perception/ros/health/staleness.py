@@ -1,5 +1,7 @@
 """Why targets are too old to hand to an arm."""
 
+TOO_SLOW = "processing is too slow; use a faster runtime or model"
+
 
 def staleness(*, age: float, spent: float, limit: float, now_ns: int) -> str | None:
     """Why targets are too old, if they are. Of their `age`, the node itself `spent` a part."""
@@ -15,5 +17,5 @@ def staleness(*, age: float, spent: float, limit: float, now_ns: int) -> str | N
         )
     stale = f"the targets are stale, {age:.2f} s old against a max_target_age of {limit:g} s"
     if spent > age / 2:
-        return f"{stale}: processing is too slow; use a faster runtime or model"
+        return f"{stale}: {TOO_SLOW}"
     return f"{stale}: the images come late; check the driver's load, and the clocks"

@@ -4,6 +4,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from rclpy.node import Node
 from tf2_msgs.msg import TFMessage
@@ -20,6 +21,13 @@ LULL = 0.2
 _TRANSFORM_DEPTH = 400
 
 Sinks = dict[Inlet, Callable[[Message], None]]
+
+
+class WarmUp(NamedTuple):
+    """The latest frame that was the first of its size, for which a network must be prepared."""
+
+    size: tuple[int, int]
+    answered_before: int
 
 
 class _MeteredAssembler(FrameAssembler):
@@ -40,6 +48,8 @@ class Source(ABC):
         self.assembler = _MeteredAssembler(settings, self.meter)
         self.last_loss: str | None = None
         """The cause for which a frame was last lost."""
+        self.warm_up: WarmUp | None = None
+        self._sizes: set[tuple[int, int]] = set()
         self._node, self._settings = node, settings
         self._frame_came_at = self._adapted_at = 0.0
         # These are heard from the start, since some are sent only once.
@@ -71,6 +81,9 @@ class Source(ABC):
         frame = self.assembler.newest_frame()
         if frame:
             self._frame_came_at = time.monotonic()
+            if (size := (frame.color.shape[1], frame.color.shape[0])) not in self._sizes:
+                self._sizes.add(size)
+                self.warm_up = WarmUp(size, self.meter.answered)
         if self.assembler.lost:
             self.last_loss = self.assembler.problem or self.last_loss
         return frame
