@@ -6,7 +6,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check
 ROS := $(or $(ROS_DISTRO),stand-in)
 
-.PHONY: demo test test-all lint format reference clean
+.PHONY: demo test test-all test-manual lint format reference clean
 
 demo: .venv/.run .venv/.ros-$(ROS)
 	$(BIN)/picking-perception demo
@@ -19,6 +19,13 @@ test: lint
 
 test-all: lint
 	$(PYTEST)
+
+# In an environment of its own, installed as docs/install.md says: no train extra, and no ROS.
+test-manual:
+	rm -rf build/lib build/manual
+	$(PYTHON) -m venv build/manual
+	env -u PYTHONPATH build/manual/bin/python -m pip install --disable-pip-version-check --quiet '.[cpu]'
+	env -u PYTHONPATH build/manual/bin/python tools/run_manual.py
 
 lint: .venv/.develop .venv/.ros-$(ROS)
 	$(BIN)/ruff check .

@@ -41,6 +41,7 @@ setup(
         "opencv-python-headless>=4.5",
         "orjson>=3.6",
         "pillow>=9",
+        "pycocotools>=2.0.9",
         "PyYAML>=5.4",
         "rosbags>=0.11",
         "tqdm",
@@ -60,7 +61,6 @@ setup(
         "train": [
             "matplotlib>=3.9",  # Ubuntu's own was built for NumPy 1.
             "onnxruntime>=1.17",
-            "pycocotools",
             "safetensors",
             "timm",
             "torch>=2.13",

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from picking_perception.sources.folder import folder_frames
 
 from picking_perception.core.crop import Crop, FruitClass
 from picking_perception.core.detections import Detections, box_iou
@@ -30,7 +31,6 @@ from picking_perception.simulation import (
     facing_row,
     grow_orchard,
 )
-from picking_perception.sources.folder import folder_frames
 
 APPLE = Crop((FruitClass("apple"),))
 LEAST_DETECTED = 0.15

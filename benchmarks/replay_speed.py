@@ -24,11 +24,11 @@ def write_bag(path, folder, count):
     """The folder's first frame at 30 Hz, panning a pixel a frame, with /tf at 210 Hz."""
     import cv2
     import numpy as np
+    from picking_perception.sources.folder import folder_frames
     from rosbags.rosbag2 import StoragePlugin, Writer
     from rosbags.typesys import Stores, get_typestore
 
     from picking_perception.settings import Settings
-    from picking_perception.sources.folder import folder_frames
 
     store, settings = get_typestore(Stores.ROS2_JAZZY), Settings()
     still = next(folder_frames(folder, settings))
