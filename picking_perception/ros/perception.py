@@ -14,11 +14,11 @@ from picking_perception.core.errors import InferenceError, PickingError
 from picking_perception.core.frame import Frame
 from picking_perception.detection.detector import Detector
 from picking_perception.pipeline import Pipeline
-from picking_perception.ros.health.staleness import staleness
 from picking_perception.ros.inputs.realsense import RealSenseSource
 from picking_perception.ros.inputs.source import Source
 from picking_perception.ros.inputs.topics import TopicSource
 from picking_perception.ros.outputs import Outputs
+from picking_perception.ros.staleness import staleness
 from picking_perception.settings import Settings
 
 _STOP_WAIT = 2.0

@@ -4,10 +4,10 @@ import math
 import time
 
 from picking_perception.ros.health.diagnostics import Health
-from picking_perception.ros.health.staleness import TOO_SLOW
 from picking_perception.ros.inputs.meter import Reading
 from picking_perception.ros.inputs.source import LULL
 from picking_perception.ros.perception import Perception
+from picking_perception.ros.staleness import TOO_SLOW
 from picking_perception.ros.transport import LOSS_CURE
 
 _ENOUGH = 0.8
