@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from picking_perception.core.declaration import SettingsGroup, setting
-from picking_perception.core.documents import TextLoader
+from picking_perception.core.documents import TextLoader, in_plain_words
 from picking_perception.core.errors import SettingsError
 from picking_perception.core.resources import resource_folder
 from picking_perception.detection.settings import DetectionSettings
@@ -51,8 +51,10 @@ def load_settings(file: Path | None = None, assignments: Sequence[str] = ()) -> 
         try:
             for name, written in _read_file(file).items():
                 values[name] = Settings.declaration(name).parsed(written)
-        except (SettingsError, yaml.YAMLError) as error:
-            raise SettingsError(f"{file}: {' '.join(str(error).split())}") from error
+        except SettingsError as error:
+            raise SettingsError(f"{file}: {error}") from error
+        except yaml.YAMLError as error:
+            raise SettingsError(f"{file}: {in_plain_words(error)}") from error
     for assignment in assignments:
         name, equals, text = (part.strip() for part in assignment.replace(":=", "=").partition("="))
         if not equals:

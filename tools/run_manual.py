@@ -23,14 +23,14 @@ SKIPPED = {
     rf"(ros2|rosdep|colcon|source|rviz2|{PROGRAM} node)\b": "needs ROS 2",
     r"(sudo|apt|pip|git|export|cd|echo|sysctl|\w+=|python3? -m pip)": "sets the machine up",
     r"make\b": "is run by CI itself",
-    r"python3? \S*benchmarks/": "measures for minutes, on public data, a GPU or ROS",
-    r"python3? \S*recipes/": "makes a shipped model again, from public data",
-    r"python3? \S*examples/": "needs a running node",
+    r"python3? (-m )?\S*benchmarks\b": "measures for minutes, on public data, a GPU or ROS",
+    r"python3? (-m )?\S*recipes\b": "makes a shipped model again, from public data",
+    r"python3? (-m )?\S*examples\b": "needs a running node",
     r"yolo\b": "is another project's",
     rf"{PROGRAM} .*(?<![\w-])(?<!:=)[A-Z]{{2,}}\b": "shows a form, with placeholders",
 }
 """The kinds of command that are not run, and why. Any other kind is a failure."""
-NEED_TRAIN_EXTRA = r"train\b|label\b|evaluate .*--out"
+NEED_TRAIN_EXTRA = re.compile(rf"{PROGRAM} (train\b|label\b|evaluate .*--out)")
 """The manual gives these the train extra. Without it, they must ask for it."""
 TIME_LIMIT = 600
 _FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
@@ -62,7 +62,6 @@ def failure_of(command):
     words = shlex.split(command)
     if words[0] != PROGRAM:
         return "its kind is unknown: make it run, or add it to SKIPPED with the reason"
-    may_lack = re.match(NEED_TRAIN_EXTRA, shlex.join(words[1:])) and not find_spec("torch")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "a", "checkout")  # Some name inputs beside the checkout.
         folder.mkdir(parents=True)
@@ -79,12 +78,15 @@ def failure_of(command):
             timeout=TIME_LIMIT,
         )
     is_only_named = len(words) == 2 and "arguments are required" in result.stderr
-    if result.returncode == 0 or is_only_named or (may_lack and "[train] extra" in result.stderr):
+    asks = NEED_TRAIN_EXTRA.match(command) and "[train] extra" in result.stderr
+    if result.returncode == 0 or is_only_named or asks:
         return None
     return f"exit status {result.returncode}\n{result.stderr}"
 
 
 def main():
+    if find_spec("torch"):
+        return "this install has the train extra: run `make test-manual`"
     pages = [*map(Path, sys.argv[1:])] or [
         ROOT / "README.md",
         *sorted(ROOT.glob("docs/*.md")),
@@ -96,7 +98,8 @@ def main():
             print(f"skipped, as it {why}: {command}")
             continue
         failure = failure_of(command)
-        print(f"FAILED: {command}: {failure}" if failure else f"ok: {command}", flush=True)
+        passed = "ok, without the train extra" if NEED_TRAIN_EXTRA.match(command) else "ok"
+        print(f"FAILED: {command}: {failure}" if failure else f"{passed}: {command}", flush=True)
         ran, failures = ran + 1, failures + bool(failure)
     print(f"{ran} commands ran, and {failures} failed")
     return int(failures > 0 or not ran)

@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 
+from picking_perception.core.documents import in_plain_words
 from picking_perception.core.errors import InputError
 from picking_perception.core.resources import resource_folder
 from picking_perception.detection.card import CARD_FILE, SHAPES, ModelCard
@@ -111,7 +112,9 @@ def _read_recipe(name: str) -> dict[str, Any]:
             raise InputError(f"{path}: expected lines of the form 'option: value'")
         words = [word for key, value in content.items() for word in _words(str(key), value)]
         known, unknown = parser.parse_known_args(words)
-    except (yaml.YAMLError, ArgumentError) as error:
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: {in_plain_words(error)}") from error
+    except ArgumentError as error:
         raise InputError(f"{path}: {error}") from error
     if unknown:
         raise InputError(f"{path}: train has no option {' '.join(unknown)}")

@@ -1,6 +1,7 @@
 """Reading the JSON, YAML, XML and text files that people give, with errors in their own terms."""
 
 import json
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -45,10 +46,11 @@ def reading(place: Path | str) -> Iterator[None]:
         ElementTree.ParseError,
         yaml.YAMLError,
     ) as error:
-        raise InputError(f"{place}: {_in_plain_words(error)}") from error
+        raise InputError(f"{place}: {in_plain_words(error)}") from error
 
 
-def _in_plain_words(error: Exception) -> str:
+def in_plain_words(error: Exception) -> str:
+    """What a parser's error means, as the end of a sentence about the file."""
     cure = "mend it there, or save it again from the tool that made it"
     if isinstance(error, UnicodeError | yaml.reader.ReaderError):
         return "is not UTF-8 text; save it as UTF-8"
@@ -58,7 +60,7 @@ def _in_plain_words(error: Exception) -> str:
         return f"is not valid XML at line {error.position[0]}; {cure}"
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
         line = error.problem_mark.line + 1
-        return f"is not valid YAML at line {line} (check tabs, quotes and brackets); {cure}"
+        return f"is not valid YAML at line {line} (check its spaces, quotes and brackets); {cure}"
     if isinstance(error, yaml.YAMLError):
         return str(error)
     if isinstance(error, KeyError):
@@ -87,8 +89,9 @@ def numbers(value: Any, field: str, *counts: int) -> list[float]:
         try:
             found = [float(value)]
         except (TypeError, ValueError):
-            shown = repr(value)[:_SHOWN]
-            raise InputError(f"{field} must hold numbers such as 0.5, not {shown}") from None
+            found = [math.nan]
+        if not math.isfinite(found[0]):
+            raise InputError(f"{field} must hold numbers such as 0.5, not {repr(value)[:_SHOWN]}")
     if counts and len(found) not in counts:
         raise InputError(f"{field} has {len(found)} numbers, not {' or '.join(map(str, counts))}")
     return found

@@ -14,12 +14,15 @@ from picking_perception.core.errors import InputError
 
 IGNORED, BACKGROUND = "__ignore__", "_background_"
 """LabelMe's names, which its converters keep, for a region of no one class and for no object."""
+_JOINERS = "\u200c\u200d"
+"""Hidden, but part of the spelling in some scripts."""
 
 
 def class_name(written: object) -> str:
     """The same for all spellings that look the same: odd spaces, hidden marks, loose accents."""
     text = unicodedata.normalize("NFC", "" if written is None else str(written))
-    return " ".join("".join(c for c in text if unicodedata.category(c) != "Cf").split())
+    shown = (c for c in " ".join(text.split()) if c.isprintable() or c in _JOINERS)
+    return " ".join("".join(shown).split())
 
 
 @dataclass(frozen=True)

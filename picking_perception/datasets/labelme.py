@@ -36,7 +36,10 @@ def read_labelme(path: Path, content: dict[str, Any], folder: Folder) -> Labelle
 
 
 def _instance(shape: dict[str, Any]) -> Instance:
-    kind, label = shape.get("shape_type") or "polygon", class_name(shape["label"])
+    kind, label = (
+        str(shape.get("shape_type") or "polygon").strip().lower(),
+        class_name(shape["label"]),
+    )
     flat = numbers(shape["points"], "points", *[4] * (kind == "circle"))
     if not flat or len(flat) % 2:
         raise InputError("points must be pairs of x and y")

@@ -39,6 +39,8 @@ class Description:
 def read_description(path: Path) -> Description:
     with reading(path):
         content = yaml.load(path.read_bytes(), TextLoader)
+        if not isinstance(content, dict):
+            raise InputError("expected lines for names, train and val")
         if "kpt_shape" in content:
             raise InputError("its labels are keypoints: export boxes or polygons")
         names = class_names(content["names"])

@@ -1,6 +1,5 @@
 """Boxes from a COCO results list, in place of the model's."""
 
-import json
 import math
 from collections import defaultdict
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from picking_perception.core.detections import Detections
+from picking_perception.core.documents import read_json, reading
 from picking_perception.core.errors import InputError
 
 MAX_FILE_BYTES = 2**30
@@ -18,10 +18,8 @@ def read_detections(path: Path, labels: tuple[str, ...]) -> dict[int, Detections
     """The boxes of each frame that has any, by the frame's index."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB")
-    try:
-        entries = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from None
+    with reading(path):
+        entries = read_json(path)
     if not isinstance(entries, list):
         raise InputError(f"{path} must hold a COCO results list: [{{image_id, category_id, bbox}}]")
     rows = defaultdict(list)

@@ -15,9 +15,9 @@ from picking_perception.core.frame import Frame
 from picking_perception.core.targets import Census, Targets
 from picking_perception.reporting.faults import Fault
 from picking_perception.reporting.records import Record, frame_record
+from picking_perception.sources.bags.storage import BAG_SUFFIXES
 
 _RESULT_SUFFIXES = (".jsonl", ".json", ".html")
-_BAG_SUFFIXES = (".mcap", ".db3", ".bag", ".zstd")
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def _is_part_of(file: Path, source: Path) -> bool:
     if source.is_dir():
         return source in file.parents and file.suffix not in _RESULT_SUFFIXES
     return file.parent == source.parent and (
-        file.suffix in _BAG_SUFFIXES or file.name == "metadata.yaml"
+        file.suffix in BAG_SUFFIXES or file.name == "metadata.yaml"
     )
 
 

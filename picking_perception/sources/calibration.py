@@ -44,8 +44,7 @@ class CameraInfo:
                 "the camera_info has roi.do_rectify, so the rectified image's place on the sensor "
                 "is unknown: use the raw image"
             )
-        # Some drivers of cameras that rectify by themselves fill in only P.
-        uses_p = any(self.p[:1]) and (rectified or not self.k[0])
+        uses_p = rectified and any(self.p[:1])
         fx, skew, cx, _, fy, cy = map(float, [*self.p[:3], *self.p[4:7]] if uses_p else self.k[:6])
         camera = Camera(
             width=region.width or self.width,
@@ -54,8 +53,8 @@ class CameraInfo:
             fy=fy,
             cx=cx - region.x_offset,
             cy=cy - region.y_offset,
-            distortion_model="plumb_bob" if rectified or uses_p else self.distortion_model,
-            distortion=() if rectified or uses_p else self.d,
+            distortion_model="plumb_bob" if rectified else self.distortion_model,
+            distortion=() if rectified else self.d,
             is_cropped=is_cropped,
         )
         if abs(skew) * camera.height / 2 / fy > _MOST_SKEW:

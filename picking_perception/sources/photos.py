@@ -12,6 +12,7 @@ import cv2
 from picking_perception.core.arrays import Image
 from picking_perception.core.errors import InputError
 from picking_perception.core.files import files_below, is_own_result
+from picking_perception.sources.bags.storage import BAG_SUFFIXES
 from picking_perception.sources.images import (
     IMAGE_SUFFIXES,
     UNREAD_SUFFIXES,
@@ -25,7 +26,6 @@ VIDEO_SUFFIXES = (
     *(".mts", ".m2ts", ".mpg", ".mpeg", ".wmv", ".3gp", ".flv"),
 )
 _MEDIA_SUFFIXES = IMAGE_SUFFIXES + VIDEO_SUFFIXES
-_RECORDING_SUFFIXES = (".mcap", ".db3", ".bag", ".zstd")
 _NOTES_SUFFIXES = (".txt", ".json", ".jsonl", ".xml", ".csv", ".yaml", ".yml", ".md", ".html")
 """Labels and results, which nobody expects to be searched."""
 _log = logging.getLogger(__name__)
@@ -85,7 +85,7 @@ def _media_below(folder: Path) -> list[Path]:
 
 
 def _refuse_recordings(given: Path, files: Sequence[Path]) -> None:
-    if any(file.suffix.lower() in _RECORDING_SUFFIXES for file in files):
+    if any(file.suffix.lower() in BAG_SUFFIXES for file in files):
         raise InputError(
             f"{given} is a recording, not a photo or video: give it to `replay` "
             "(with --set depth_topic= for boxes only)"

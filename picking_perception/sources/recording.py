@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from picking_perception.core.errors import InputError
 from picking_perception.core.frame import Frame, LostFrame
-from picking_perception.sources.bags.storage import Warn
+from picking_perception.sources.bags.storage import BAG_SUFFIXES, Warn
 from picking_perception.sources.rgbd.frames import folder_frames
 from picking_perception.sources.rgbd.layout import layout_of
 from picking_perception.sources.settings import SourceSettings
@@ -23,8 +23,8 @@ def recorded_frames(path: Path, settings: SourceSettings, warn: Warn) -> Frames:
     if not path.exists():
         raise InputError(f"{path} does not exist")
     # A bag's folder may also hold pictures that were taken out of it.
-    is_bag = (path / "metadata.yaml").exists() and not (path / "color").is_dir()
-    if not is_bag and (layout := layout_of(path)):
+    is_bag = any(any(path.glob(f"*{suffix}")) for suffix in BAG_SUFFIXES)
+    if (not is_bag or (path / "color").is_dir()) and (layout := layout_of(path)):
         yield from folder_frames(layout, settings)
         return
 

@@ -170,7 +170,7 @@ def test_labels_made_on_the_upright_image_stay(tmp_path):
         ("yolo", "labels/a.txt", "\n5 .5 .5 .1 .1", "a.txt, line 2: class 5 has no name"),
         ("yolo", "labels/a.txt", "0 40 20 10 10", "a.txt, line 1: .* shares of the image"),
         ("yolo", "labels/a.txt", "0 0,5 0,5 0,1 0,1", "a.txt, line 1: .*'0,5'"),
-        ("yolo", "labels/a.txt", "0 nan .5 .1 .1", "a.txt: .* not a number"),
+        ("yolo", "labels/a.txt", "0 nan .5 .1 .1", "a.txt, line 1: .*'nan'"),
         ("yolo", "labels/b.txt", "0 .5 .5 .1 .1", "b.txt: found no image b"),
     ],
 )

@@ -47,11 +47,6 @@ FORMS = {
     "lost": ("camera_info.yaml", f"{LOST}{yaml.dump(ECHOED)}---\n{LOST}", CAMERA),
     "pasted": ("camera_info.txt", f"{PROMPT}{yaml.dump(ECHOED)}^C\n", CAMERA),
     "ros 1": ("d435.yml", yaml.dump({key.upper(): x for key, x in ECHOED.items()}), CAMERA),
-    "only p": (
-        "camera_info.yaml",
-        yaml.dump(SIZE | {"k": [0] * 9, "p": np.c_[CAMERA.matrix, np.zeros(3)].ravel().tolist()}),
-        PINHOLE,
-    ),
     "opencv 4": ("calib.yml", f"%YAML:1.0\n---\n{yaml.dump(SAVED)}", CAMERA),
     "opencv fisheye": (
         "calib.yml",
@@ -92,7 +87,9 @@ def assert_same(camera, expected):
     np.testing.assert_allclose(camera.project(points), expected.project(points))
 
 
-@pytest.mark.parametrize("style", [{}, {"encoding": "utf-8-sig", "newline": "\r\n"}])
+@pytest.mark.parametrize(
+    "style", [{}, {"encoding": "utf-8-sig", "newline": "\r\n"}, {"newline": "\r"}]
+)
 @pytest.mark.parametrize(("name", "text", "expected"), FORMS.values(), ids=FORMS)
 def test_every_form_gives_the_camera(tmp_path, name, text, expected, style):
     (tmp_path / name).write_text(text, **style)
@@ -143,6 +140,8 @@ def test_a_files_binning_region_and_projection_are_honoured(tmp_path):
         (FLAT | {"fx": "640,5"}, "fx must hold numbers.*'640,5'"),
         ({"fx": 640, "cx": 1, "cy": 1}, "lacks fy"),
         (SAVED | {"distortion_coefficients": D[:4]}, "either lens model"),
+        (FLAT | {"RadialDistortion": [0.1, 0.2]}, "radialdistortion is not understood"),
+        (FLAT | {"p1": 0.01}, "p1 and p2"),
         (ECHOED | {"k": [640, 9, *K[2:]]}, "skew"),
         ({"cam0": KALIBR | {"camera_model": "omni"}}, "'omni' is not understood"),
         ({"cam0": KALIBR | {"distortion_model": "fov"}}, "'fov'"),

@@ -48,6 +48,7 @@ def assert_frames_of(scene, folder, **settings):
         ("image/frame{}.png", "depths/depth{}.npy", np.int32),
         ("color/color_{:04}.png", "depth/depth_{:04}.npy", lambda depth: depth / 1000),
         ("color_{:04}.png", "depth_{:04}.png", np.uint16),
+        ("images/{}_rgb.png", "images/{}_depth.png", np.uint16),
         ("frame-{}.color.png", "frame-{}.depth.tiff", lambda depth: np.float32(depth / 1000)),
         ("{}.png", "{}.npy", lambda depth: depth[..., None].astype(">u2")),
     ],

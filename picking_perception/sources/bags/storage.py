@@ -9,8 +9,9 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["MAX_BLOCK_BYTES", "Record", "Storage", "Warn", "zstd"]
+__all__ = ["BAG_SUFFIXES", "MAX_BLOCK_BYTES", "Record", "Storage", "Warn", "zstd"]
 
+BAG_SUFFIXES = (".mcap", ".db3", ".bag", ".zstd")
 MAX_BLOCK_BYTES = 2**30
 """The most that one chunk or message may hold, unpacked."""
 

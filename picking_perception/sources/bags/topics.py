@@ -50,7 +50,7 @@ def with_topics_found(
     unread = {
         topic: kind
         for topic, kind in types.items()
-        if _PICTURE_TYPE.search(kind) and not kind.startswith("sensor_msgs/")
+        if kind and _PICTURE_TYPE.search(kind) and not kind.startswith("sensor_msgs/")
     }
     if settings.color_topic in unread or not cameras:
         _refuse_unread("colour images", unread)

@@ -22,10 +22,9 @@ _TELLING_NAME = re.compile(r"cam|calib|intrins|^(ost|k|info)$", re.IGNORECASE)
 _DOCUMENTS, _PLAIN_FORMS = (".yaml", ".yml", ".json", ".xml"), (".txt", ".ini", ".npz", ".npy")
 _COLOR, _NOT_COLOR = re.compile("colou?r|rgb", re.I), re.compile(r"depth|infra|\bir\b", re.I)
 _NOT_YAML = re.compile(
-    rb"^(\xef\xbb\xbf)?(%YAML.*"  # OpenCV's "%YAML:1.0" is no valid directive.
+    rb"(\xef\xbb\xbf)?(%YAML.*"  # OpenCV's "%YAML:1.0" is no valid directive.
     rb"|A message was lost.*|\s+total count.*|WARNING:.*|\[(INFO|WARN).*|\^C.*"
-    rb"|Some, but not all.*|[^#\n]*(ros2 topic|rostopic) echo.*)$",
-    re.MULTILINE,
+    rb"|Some, but not all.*|[^#\n]*(ros2 topic|rostopic) echo.*)\s*"
 )
 """Lines that a tool, or a terminal, puts round the document."""
 _OST_SECTION = re.compile(r"^([a-z][a-z ]+?)\s*\n((?:\s*[-+.\d].*\n?)+)", re.MULTILINE)
@@ -129,7 +128,9 @@ def _document(file: Path) -> Any:
         return _arrays(file)
     if suffix in (".txt", ".ini") and (plain := _plain_text(file)) is not None:
         return plain
-    documents = yaml.load_all(_NOT_YAML.sub(b"", file.read_bytes()), TextLoader)
+    lines = file.read_bytes().splitlines(keepends=True)
+    kept = b"".join(b"\n" if _NOT_YAML.fullmatch(line) else line for line in lines)
+    documents = yaml.load_all(kept, TextLoader)
     return next(filter(None, documents), None)
 
 

@@ -19,6 +19,7 @@ from picking_perception.sources.decoding import MILLIMETRE
 _MATRIX = ("k", "cameramatrix", "intrinsicmatrix", "camk", "mtx", "intrinsics", "intrinsic")
 _PROJECTION = ("p", "projectionmatrix", "projection")
 _DISTORTION = re.compile(r"d|coeffs|dist(ortion)?(co\w*|param\w*)?")
+_LENS_NAMES = ("distortionmodel", "distortiontype", "model", "type")
 _COEFFICIENTS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
 _FISHEYE_COEFFICIENTS = ("k1", "k2", "k3", "k4")
 _LENSES = {
@@ -128,7 +129,12 @@ def _matrix(fields: Fields) -> tuple[float, ...]:
 
 
 def _lens(fields: Fields) -> tuple[str, tuple[float, ...]]:
-    named = str(fields.get("distortionmodel", "model", "type") or "")
+    named = str(fields.get(*_LENS_NAMES) or "")
+    for name in fields.names:
+        if "distort" in name and name not in _LENS_NAMES and not _DISTORTION.fullmatch(name):
+            raise InputError(f"{name} is not understood: list k1, k2, p1, p2 and k3 under d")
+    if (fields.get("p1") is None) != (fields.get("p2") is None):
+        raise InputError("it has only one of p1 and p2")
     plain = _plain(named).removeprefix("distortion")
     model = "plumb_bob" if plain.endswith("brownconrady") else _LENSES.get(plain, named)
     if is_set(fields.get("fisheyemodel", "fisheye")):

@@ -34,14 +34,14 @@ def layout_of(folder: Path) -> Layout | None:
     if not folder.is_dir():
         return None
     color_folder, depth_folder = (_inner(folder, each) for each in (_COLOR_FOLDERS, _DEPTH_FOLDERS))
-    if color_folder:
-        colors, depths = _files(color_folder), _files(depth_folder) if depth_folder else []
+    files = _files(color_folder or folder)
+    if color_folder and depth_folder:
+        colors, depths = files, _files(depth_folder)
     else:
-        files = _files(folder)
         depths = [f for f in files if "depth" in f.stem.lower() or f.suffix == ARRAY_SUFFIX]
         others = sorted(set(files) - set(depths), key=natural_order)
         colors = [file for file in others if re.search(_COLOR, file.stem.lower())] or others
-        if not (colors and depths):
+        if not (color_folder or (colors and depths)):
             return None
     colors = without_originals([file for file in colors if file.suffix != ARRAY_SUFFIX])
     if not colors:
