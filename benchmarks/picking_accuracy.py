@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from picking_perception.sources.folder import folder_frames
 
 from picking_perception.core.crop import Crop, FruitClass
 from picking_perception.core.detections import Detections, box_iou
@@ -34,7 +35,6 @@ from picking_perception.simulation import (
     grow_orchard,
     props,
 )
-from picking_perception.sources.folder import folder_frames
 
 APPLE = Crop((FruitClass("apple"),))
 LEAST_DETECTED = 0.15
