@@ -18,7 +18,7 @@ FROZEN_DEPTH = (
 )
 _WRONG_UNIT = (
     "depth is probably in the wrong unit (16-bit depth must be in millimetres, float depth in "
-    "metres)"
+    "metres, or else set depth_unit)"
 )
 _SAMPLE_ROWS = 120
 _BLACK_LEVEL, _LEAST_LIT_SHARE = 12, 0.001

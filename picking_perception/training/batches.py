@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from picking_perception.datasets.labelled import LabelledImage
+from picking_perception.datasets.scene_maps import OTHER_FRUIT
 from picking_perception.training.lighting import log_uniform, recolored, relit
 from picking_perception.training.options import Method
 from picking_perception.training.truth import Truth
@@ -58,9 +59,15 @@ class Batches(Dataset[Batch]):
             side, count, close = large, max(count * side**2 // large**2, 1), 0.75
         views = [self._view(random, side, close) for _ in range(count)]
         recolor = recolored if self._method.plain_views else relit
-        images = np.stack([recolor(v.image, random, true_color=self._true_color) for v in views])
+        images = np.stack(
+            [recolor(v.image, random, true_color=self._keeps_color(v)) for v in views]
+        )
         labels = ((v.boxes.astype(np.float32), v.classes, v.masks.copy(), v.scene) for v in views)
         return torch.from_numpy(images), [Truth(*map(torch.from_numpy, each)) for each in labels]
+
+    def _keeps_color(self, view: View) -> bool:
+        """An orange that was turned red, and still taught as no apple, would cost real apples."""
+        return self._true_color or OTHER_FRUIT in view.scene[::4, ::4]
 
     def _read(self, index: int) -> View:
         image = self._images[index]

@@ -34,12 +34,14 @@ from tqdm import tqdm, trange
 from picking_perception.core.detections import box_iou
 from picking_perception.core.scene import Material
 from picking_perception.datasets.load import load_data_set
-from picking_perception.datasets.scene_maps import SCENE_TAG, UNBOXED_FRUIT, UNKNOWN
+from picking_perception.datasets.scene_maps import OTHER_FRUIT, SCENE_TAG, UNBOXED_FRUIT, UNKNOWN
 from picking_perception.detection.detector import Detector
 from picking_perception.detection.settings import DetectionSettings
 from picking_perception.sources.images import read_image, write_image
 
 COLLAGES, SIMULATED = 600, 520
+_LARGEST_DISGUISED = 20_000
+"""Pixels. A larger orange shows its peel."""
 _FALSE_SCORE, _FALSE_PERSON_SHARE, _LEAST_PERSON_SHARE = 0.3, 0.005, 0.03
 _TEXTURE_SIDE, _LEAST_PERSON = 96, 5000
 
@@ -97,6 +99,8 @@ def gather_cut_outs(cut_outs, photo, picture, work, random):
 
 
 def in_other_light(picture, random):
+    if OTHER_FRUIT in picture.scene:
+        return picture  # Such light would turn an orange red.
     if random.random() < 0.7:
         light = painting.backlit if random.random() < 0.55 else painting.washed_out
         return replace(picture, pixels=light(picture.pixels, random))
@@ -110,11 +114,25 @@ def copies_of(photo, picture, is_leafy, random):
         is_green = photo.path.name.startswith("ripening") and random.random() < 0.6
         if is_green:
             picture = replace(picture, pixels=painting.without_red(picture.pixels, random))
+        elif picture.masks and random.random() < 0.5:
+            pixels = painting.with_other_apples(picture.pixels, picture.masks, random)
+            picture = replace(picture, pixels=pixels)
         yield picture if is_green and random.random() < 0.4 else in_other_light(picture, random)
     elif photo.source == "web-fruit" and is_leafy and picture.masks:
         yield in_other_light(picture, random) if random.random() < 0.4 else picture
     elif photo.source in ("cherry", "pear") and random.random() < 0.4:
         yield in_other_light(picture, random)
+
+
+def oranges_as_apples(photo, picture, work, random):
+    """So that an orange is told by its colour, and not by the dark leaves round it."""
+    prompts = outlined_prompts(photo, work, picture.pixels.shape)
+    masks = [mask for _, mask, quality in prompts if quality > 0.85 and solidity(mask) > 0.8]
+    masks = [mask for mask in masks if 100 < mask.sum() < _LARGEST_DISGUISED]
+    for _ in range(2 if masks else 0):
+        scene = picture.scene.copy()
+        scene[np.any(masks, axis=0)] = Material.FRUIT
+        yield Picture(painting.with_other_apples(picture.pixels, masks, random), scene, masks, [])
 
 
 def is_worth_showing(picture):
@@ -140,6 +158,10 @@ def photos(args, random):
             yield picture, photo.source
             for copy in copies_of(photo, picture, photo.path.name in leafy, random):
                 yield copy, "relit"
+        if set(photo.labels) == {"orange"} and photo.path.name in leafy:
+            yield from (
+                (copy, "disguised") for copy in oranges_as_apples(photo, picture, work, random)
+            )
         if (picture.scene == Material.LEAF).mean() > 0.3:
             backgrounds.append(picture)
     (work / "pieces.pickle").write_bytes(pickle.dumps((cut_outs, backgrounds)))

@@ -14,6 +14,7 @@ VARIETIES = [
     (4, 0.7, 0.95),
     (348, 0.65, 0.5),
     (345, 0.55, 1.0),
+    (352, 0.7, 0.85),
 ]
 
 
@@ -44,6 +45,13 @@ def recolored(pixels, random):
     hsv[..., 1] = hsv[..., 1].clip(0, 1) ** 0.5 * saturation * random.uniform(1.0, 1.6)
     hsv[..., 2] *= gain * random.uniform(0.85, 1.1)
     return _rgb(hsv)
+
+
+def with_other_apples(pixels, masks, random):
+    """What is under the masks as apples of one variety, as smooth as a denoising camera shows."""
+    share = cv2.blur(np.any(masks, axis=0).astype(np.float32), (3, 3))[..., None]
+    smooth = cv2.bilateralFilter(pixels, 7, random.uniform(10, 60), 3)
+    return _bytes(pixels * (1 - share) + recolored(smooth, random) * share)
 
 
 def without_red(pixels, random):

@@ -117,7 +117,7 @@ def test_openvino_never_loads_its_usage_reporting():
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("format: 1", "format: 2", "its format is 2"),
+        ("format: 2", "format: 3", "its format is 3"),
         ("defective:", "defectiv:", "did you mean 'defective'"),
         ("ripe: true", "ripe: maybe", "must be true or false"),
         ("[0.045, 0.105]", "[45, 105]", r"diameter_range \(m\) must be"),

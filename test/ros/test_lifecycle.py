@@ -77,6 +77,7 @@ def test_parameters_change_together_or_not_at_all_and_ctrl_c_withdraws_targets(o
         assert cause in result.reason
         assert read("max_reach") == 3
     assert bench.set(min_reach=5.0, max_reach=6).successful
+    assert bench.set(min_reach=0.0).successful
 
     assert bench.set(ripe_hue=[230, 250]).successful
     bench.repeat(bench.send, lambda: not bench.targets[-1].poses, "apples that are not blue to go")

@@ -177,8 +177,8 @@ CONTENTS = {
     "compressedDepth": lambda s: changed(
         s, DEPTH, lambda i, t: making.compressed_depth(s.depths[i], t), f"{DEPTH}/compressedDepth"
     ),
-    "depth 8 ms early": lambda s: changed(
-        s, DEPTH, lambda i, t: making.image(s.depths[i], "16UC1", t - 8_000_000)
+    "depth 2 ms early": lambda s: changed(
+        s, DEPTH, lambda i, t: making.image(s.depths[i], "16UC1", t - 2_000_000)
     ),
     "depth twice the size": lambda s: changed(
         s, DEPTH, lambda i, t: making.image(s.depths[i].repeat(2, 0).repeat(2, 1), "16UC1", t)

@@ -15,7 +15,7 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection3DArray
 
 from picking_perception.core.errors import PickingError
-from picking_perception.core.frame import Frame
+from picking_perception.core.frame import Depth, Frame
 from picking_perception.core.reasons import Status
 from picking_perception.ros.messages import messages
 from picking_perception.settings import Settings
@@ -56,6 +56,10 @@ class SteppedNode:
     def warm_up(self, first: Frame) -> None:
         """Shows the node blank frames, stamped just before `first`, until it answers one."""
         blank = replace(first, color=np.full_like(first.color, 128))
+        if first.depth:  # The same depth beside other colours would be taken for frozen.
+            blank = replace(
+                blank, depth=Depth(first.depth.values[::-1].copy(), first.depth.metres_per_unit)
+            )
         since_ns = (first.stamp_ns or 0) - FRAME_PERIOD_NS
         stamps, knocked_at, told_at = count(since_ns, 10_000), 0.0, time.monotonic()
 
