@@ -84,7 +84,7 @@ def _scene_loss(logits: Tensor, maps: Tensor) -> Tensor:
     table = logits.new_zeros((UNKNOWN + 1, len(Material)))
     for material in Material:
         table[material, material] = _MATERIAL_COSTS.get(material, 1.0)
-    table[[UNBOXED_FRUIT, OTHER_FRUIT]] = table[Material.FRUIT]
+    table[[UNBOXED_FRUIT, OTHER_FRUIT], Material.FRUIT] = 1
     pixels = functional.embedding(maps.int(), table).permute(0, 3, 1, 2)
     shares = functional.avg_pool2d(pixels, PROTOTYPE_STRIDE)
     return -(shares * logits.log_softmax(dim=1)).sum() / shares.sum().clamp(min=1)
