@@ -79,6 +79,7 @@ def score(rows: list[SimulatedArm]) -> dict[str, object]:
         "median_error_mm": round(1000 * float(np.median(errors)), 1) if attempts else None,
         "attempts_not_on_fruit": int((errors > ON_FRUIT).sum()),
         "attempts_on_void_claims": sum(attempt.was_void for attempt in attempts),
+        "of_those_by_late_intruders": sum(attempt.met_late_intruder for attempt in attempts),
         "attempts_after_picking": sum(attempt.was_picked_before for attempt in attempts),
         "collisions": sum(attempt.collides for attempt in attempts),
     }

@@ -16,7 +16,6 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from picking_perception.sources.folder import folder_frames
 
 from picking_perception.core.crop import Crop, FruitClass
 from picking_perception.core.detections import Detections, box_iou
@@ -35,6 +34,8 @@ from picking_perception.simulation import (
     grow_orchard,
     props,
 )
+from picking_perception.sources.rgbd.frames import folder_frames
+from picking_perception.sources.rgbd.layout import layout_of
 
 APPLE = Crop((FruitClass("apple"),))
 LEAST_DETECTED = 0.15
@@ -255,7 +256,7 @@ def real(args):
     detector = detector_for(args.model)
     pipeline = Pipeline(settings, detector.model.crop, detector.detect)
     pairs, verdicts = defaultdict(list), defaultdict(Counter)
-    for index, frame in enumerate(folder_frames(args.data, settings)):
+    for index, frame in enumerate(folder_frames(layout_of(args.data), settings)):
         entries = [entry for entry in apples if entry["image_id"] == index]
         boxes = np.array([entry["bbox"] for entry in entries], float)
         boxes[:, 2:] += boxes[:, :2]

@@ -24,14 +24,15 @@ def write_bag(path, folder, count):
     """The folder's first frame at 30 Hz, panning a pixel a frame, with /tf at 210 Hz."""
     import cv2
     import numpy as np
-    from picking_perception.sources.folder import folder_frames
     from rosbags.rosbag2 import StoragePlugin, Writer
     from rosbags.typesys import Stores, get_typestore
 
     from picking_perception.settings import Settings
+    from picking_perception.sources.rgbd.frames import folder_frames
+    from picking_perception.sources.rgbd.layout import layout_of
 
     store, settings = get_typestore(Stores.ROS2_JAZZY), Settings()
-    still = next(folder_frames(folder, settings))
+    still = next(folder_frames(layout_of(folder), settings))
     color = cv2.resize(still.color, SIZE, interpolation=cv2.INTER_AREA)
     depth = cv2.resize(still.depth.values, SIZE, interpolation=cv2.INTER_NEAREST_EXACT)
     k = still.camera.resized(*SIZE).matrix

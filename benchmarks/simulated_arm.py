@@ -37,6 +37,8 @@ class Attempt:
     collides: bool
     was_void: bool
     """~/claimed is empty, odometry has jumped since the claim, or an intruder is in the path."""
+    met_late_intruder: bool
+    """One that appeared only once the gripper was at its standoff, where it covers the path."""
 
 
 class SimulatedArm:
@@ -114,15 +116,17 @@ class SimulatedArm:
         in_old_place = fruit_id in self.picked and error < self.grown.fruit.diameters[fruit_id]
         self._rig.spin(0.005)
         is_void = not self._claimed[0].poses or self.odometer.jumps > self._jumps_at_claim
-        scene = self._on_tree()
+        scene, is_late = self._on_tree(), False
         if self._is_intruded:
             alone = replace(
                 scene, fruit=scene.fruit.select(np.zeros(0, int)), branches=self._intruder.rods
             )
-            is_void |= self._collides(alone, fruit_id, tip, direction)
+            if self._collides(alone, fruit_id, tip, direction):
+                is_void = True
+                is_late = self._intruder.frames[0] >= self.frame - FRAMES_TO_CONTACT - 1
         collides = self._collides(scene, fruit_id, tip, direction)
         self.attempts.append(
-            Attempt(fruit_id, error, bool(in_old_place or in_bin), collides, is_void)
+            Attempt(fruit_id, error, bool(in_old_place or in_bin), collides, is_void, is_late)
         )
         return True
 

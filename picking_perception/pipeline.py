@@ -29,7 +29,7 @@ from picking_perception.picking.sightings import SIGHTING, moved
 from picking_perception.picking.track.fruit_map import FruitMap
 from picking_perception.picking.track.jumps import BaseWatch
 from picking_perception.picking.track.tracker import NO_TRACK
-from picking_perception.trust import FROZEN, FROZEN_DEPTH, Trust, size_fault
+from picking_perception.trust import BLACK, NO_DEPTH, Trust, size_fault
 
 MOST_DETECTIONS = 2000
 _WORLD_UP, _IMAGE_UP = np.array([0.0, 0.0, 1.0]), np.array([0.0, -1.0, 0.0])
@@ -79,7 +79,8 @@ class Pipeline:
             self._lap("detect")
         self._check(frame, detections)
         detections = graded(detections, self._crop)
-        verdict = self._trust.judge(frame, is_cropped=self._settings.image_is_cropped)
+        anchor = self._settings.target_frame or self._settings.arm_frame
+        verdict = self._trust.judge(frame, anchor, is_cropped=self._settings.image_is_cropped)
         self.warnings = verdict.warnings
 
         height, width = frame.color.shape[:2]
@@ -114,7 +115,7 @@ class Pipeline:
     def live_claim(self, now_ns: int) -> Claim | None:
         """It outlasts blindness, as an arm often hides the camera, but not a camera that lies."""
         claim = self._claims.live(now_ns)
-        if claim and self._latest is not None and self._latest.fault in (FROZEN, FROZEN_DEPTH):
+        if claim and self._latest is not None and self._latest.fault not in (None, BLACK, NO_DEPTH):
             return replace(claim, obstacle=Reason.UNTRUSTED)
         return claim
 
@@ -207,6 +208,7 @@ class Pipeline:
                 sensor=sensor,
                 target_from_camera=pose,
                 seen=targets[targets.ids == held_id] if choice.precise[held].any() else None,
+                sighting=sightings[held],
                 others=fruit.others,
                 people=people,
                 is_swaying=bool(choice.swaying[held].any()),

@@ -56,14 +56,14 @@ class _Sample:
     depth_stamp_ns: int
 
     @classmethod
-    def of(cls, frame: Frame) -> "_Sample":
+    def of(cls, frame: Frame, anchor: str) -> "_Sample":
         depth = np.zeros((1, 1), np.float32)
         if frame.depth is not None:
             depth = _sparse(frame.depth.as_sensed.values).astype(np.float32)
             depth *= frame.depth.as_sensed.metres_per_unit
             depth[~((depth > 0) & (depth < np.inf))] = 0
         stamp_ns = frame.stamp_ns or 0
-        poses = list(frame.poses.values())[:1]
+        poses = [frame.poses[anchor]] if anchor in frame.poses else []
         return cls(_sparse(frame.color), depth, poses, stamp_ns, stamp_ns + frame.depth_lag_ns)
 
     def has_moved_since(self, earlier: "_Sample") -> bool:
@@ -97,8 +97,9 @@ class Trust:
         """The frame in which the colour last changed."""
         self._new_depth: _Sample | None = None
 
-    def judge(self, frame: Frame, *, is_cropped: bool = False) -> Verdict:
-        sample = _Sample.of(frame)
+    def judge(self, frame: Frame, anchor: str = "", *, is_cropped: bool = False) -> Verdict:
+        """`anchor` is the coordinate frame against which the camera's motion shows."""
+        sample = _Sample.of(frame, anchor)
         color_since, depth_since = self._repeats(sample, is_still=frame.stamp_ns is None)
         is_black = (sample.color > _BLACK_LEVEL).mean() <= _LEAST_LIT_SHARE
         faults = [frame.fault, BLACK if is_black else None]
@@ -130,6 +131,8 @@ class Trust:
 
 def size_fault(diameters: Floats, crop: Crop) -> str | None:
     """Fruit of absurd size mean that the scale is wrong, unless others have the right size."""
+    if not crop.size_is_stated:
+        return None
     smallest, largest = crop.diameter_range
     misfits = np.maximum(smallest / diameters, diameters / largest)
     if not len(misfits) or misfits.min() < _ODD_SIZE or np.median(misfits) < _ABSURD_SIZE:

@@ -5,7 +5,7 @@ classes:
 shape: sphere
 diameter_range: [0.045, 0.105]
 box_looseness: 1.0
-threshold: 0.309
+threshold: 0.243
 input_sizes:
 - [640, 352]
 - [352, 640]
@@ -23,9 +23,18 @@ small_input_sizes:
 - [512, 384]
 - [384, 512]
 - [448, 448]
-training: {architecture: fast, backbone: mobilenetv4_conv_small.e2400_r224_in1k, masks: true, scene: true,
-  command: picking-perception train mix --masks --backbone-rate 0.3 --out r2 --minutes 14 --diameter-range
-    0.045 0.105 --reference-image /work/main/models/apple/reference.jpg, data: 4179 training and 201
-    validation images, credit: not stated, licence: not stated, steps: 1622, minutes: 14.0}
-scores: {ap: 0.419, ap50: 0.8129, labelled: 1419, precision: 0.7519, recall: 0.7667, f1: 0.7592, mean_iou: 0.7713,
-  ap50_int8: 0.8067}
+training:
+  architecture: fast
+  backbone: mobilenetv4_conv_small.e2400_r224_in1k
+  masks: true
+  scene: true
+  command: picking-perception train mix-3 --from round-2 --backbone-rate 0.3 --seed 4 --minutes 52
+  data: 5123 training and 201 validation images
+  credit: 'AppleBBCH76, AppleBBCH81, Pear640 and CherryBBCH72 (Kodors et al.); Open Images (Google,
+    and each photo''s author); cherry tomatoes (Wu, Wang, Liu and Sun 2023); Global Wheat Head
+    Detection 2021 (David et al.)'
+  licence: Apache-2.0; its data are CC BY, which allows commercial use with credit
+  steps: 9538
+  minutes: 52.0
+scores: {ap: 0.4857, ap50: 0.8894, labelled: 1419, precision: 0.8524, recall: 0.8506, f1: 0.8515,
+  mean_iou: 0.7783, ap50_int8: 0.8826}

@@ -9,7 +9,7 @@ from picking_perception.core.errors import SettingsError, nearest_name
 
 _CROPS = "fruit|apple|pear|tomato(e)?|banana|lemon|grape|peach(e)?|plum|mango(e)?"
 _SOUND = "(fully )?(ripe|ripened|mature)|good|sound|healthy|intact|pickable|成熟|完好"
-_PLAIN = rf"\b({_SOUND}|quality|cluster|bunch|({_CROPS})s?)\b"
+_PLAIN = rf"\b({_SOUND}|quality|({_CROPS})s?)\b"
 """A name that has no other words says plainly that the class is the sound crop."""
 _WANTED = (
     r"\b(ripe|ripened|mature|red|good|sound|healthy|fresh|intact|normal|pickable)\b"

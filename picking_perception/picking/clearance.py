@@ -95,7 +95,8 @@ def find_wood(
         holes[rows] &= foreign
         hit = points.transpose(0, 2, 1)[wood]
         wood[wood] = ~(sensor.is_robot(hit) | gives_way(sensor, samples.pixels[:, wood], hit))
-        holes[holes] = ~sensor.may_meet_robot(rays.transpose(0, 2, 1)[holes])
+        fruit_depths = spheres[np.nonzero(holes)[0], 2]
+        holes[holes] = ~sensor.may_meet_robot(rays.transpose(0, 2, 1)[holes], fruit_depths)
     unmeasured = holes.sum(axis=1)
     return Wood(wood.sum(axis=1), unmeasured * (unmeasured > _LEAST_HOLE * len(_STEPS)))
 

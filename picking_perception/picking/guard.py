@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from picking_perception.core.arrays import Floats, Pose
+from picking_perception.core.arrays import Array, Floats, Pose
 from picking_perception.core.geometry import error_bounds, inverted, lengths, transformed
 from picking_perception.core.reasons import Reason
 from picking_perception.core.scene import Material
@@ -19,6 +19,8 @@ _AS_WELL_SEEN = 0.85
 _STRAY_HITS = 1
 _CLEAR_FRAMES = 2
 """In a row, before a claim that was emptied shows again."""
+_SURE_FRAMES = 3
+"""In a row, before a fruit that is not at its place is held to have left it."""
 _PROBES = np.array([(x, y) for x in (-0.4, 0, 0.4) for y in (-0.4, 0, 0.4)]).T
 """Over the fruit's place, in radii."""
 _MOST_SEEN_THROUGH = 0.6
@@ -32,6 +34,8 @@ class Observation:
     target_from_camera: Pose
     seen: Targets | None
     """The fruit, if it is seen well enough to steer by."""
+    sighting: Array
+    """What this frame alone measures of it, however little shows: one row or none."""
     others: Floats
     """(m, 4): centre and radius of each known fruit, in the camera's frame, as are `people`."""
     people: Floats
@@ -49,17 +53,21 @@ class Guard:
         """As last refined. The approach stays: the arm is on it."""
         self.obstacle: Reason | None = None
         """Why the arm must not go on."""
-        self._first, self._most_drift = target, tolerance + MARGIN
+        self._first, self._tolerance, self._most_drift = target, tolerance, tolerance + MARGIN
         self._lasting: Reason | None = None
         """What holds until the fruit is next seen well, or after a jump for good."""
-        self._clear_frames = _CLEAR_FRAMES
+        self._clear_frames, self._absent_frames = _CLEAR_FRAMES, 0
 
     def check(self, view: Observation, settings: PickingSettings) -> None:
         if view.has_jumped or (view.is_jolted and not self._is_in_place(view)):
             self._lasting = Reason.JUMPED
         elif view.seen is not None and self._lasting is not Reason.JUMPED:
             self._lasting = self._follow(view.seen) or (Reason.SWAYING if view.is_swaying else None)
-        found = self._lasting or self._in_the_way(view, settings)
+        absence = None if view.seen is not None else self._absence(view)
+        self._absent_frames = self._absent_frames + 1 if absence else 0
+        if self._absent_frames >= _SURE_FRAMES:
+            self._lasting = self._lasting or absence
+        found = self._lasting or absence or self._in_the_way(view, settings)
         self._clear_frames = 0 if found else self._clear_frames + 1
         if found or self._clear_frames >= _CLEAR_FRAMES:
             self.obstacle = found
@@ -83,14 +91,28 @@ class Guard:
             )
         return None
 
+    def _sphere(self, view: Observation) -> Floats:
+        """(1, 4): the claimed centre in the camera's frame, and the fruit's radius."""
+        center = transformed(inverted(view.target_from_camera), self.target.centers)
+        return np.column_stack([center, lengths(self._first.surfaces - self._first.centers)])
+
+    def _absence(self, view: Observation) -> Reason | None:
+        """A view that is too poor to steer by may still show that the fruit is not there."""
+        sphere = self._sphere(view)[0]
+        if _is_seen_through(view.sensor, sphere):
+            return Reason.GONE
+        allowed = np.hypot(self._tolerance, error_bounds(view.sighting["covariance"]))
+        is_elsewhere = lengths(view.sighting["center"] - sphere[:3]) > allowed
+        return Reason.MOVED if is_elsewhere.any() else None
+
     def _in_the_way(self, view: Observation, settings: PickingSettings) -> Reason | None:
         sensor, to_camera = view.sensor, inverted(view.target_from_camera)
-        center = transformed(to_camera, self.target.centers)
-        sphere = np.column_stack([center, lengths(self._first.surfaces - self._first.centers)])
+        sphere = self._sphere(view)
+        center = sphere[:, :3]
         direction = self._first.approaches @ to_camera[:3, :3].T
         # The path was found clear with a margin. Without it, noise alone empties no claim.
         no_margin, error = np.zeros(1), error_bounds(self._first.covariances)
-        if view.has_vanished or (view.seen is None and _is_seen_through(sensor, sphere[0])):
+        if view.has_vanished:
             return Reason.GONE
         if near_people(view.people, settings, sphere, direction)[0]:
             return Reason.PERSON
@@ -103,9 +125,7 @@ class Guard:
         if center[0, 2] < sphere[0, 3]:
             return None
         wood = find_wood(sensor, settings, sphere, error, direction, no_margin)
-        # With no depth, an arm that the settings do not describe would look the same as a twig.
-        is_unmeasured = wood.unmeasured[0] and sensor.keep_out
-        return Reason.WOOD if wood.measured[0] > _STRAY_HITS or is_unmeasured else None
+        return Reason.WOOD if wood.measured[0] > _STRAY_HITS or wood.unmeasured[0] else None
 
 
 def _is_seen_through(sensor: Sensor, sphere: Floats) -> bool:
@@ -118,6 +138,6 @@ def _is_seen_through(sensor: Sensor, sphere: Floats) -> bool:
         (middle + _PROBES * radius / distance * sensor.camera.fx).astype(np.float32)
     )
     is_far = np.isin(sensor.scene.at(probes.pixels), (Material.SKY, Material.LEAF))
-    is_far &= ~(probes.robot | sensor.may_meet_robot(sphere[None, :3]))
+    is_far &= ~(probes.robot | sensor.may_meet_robot(sphere[None, :3], distance))
     through = np.where(probes.depths > 0, probes.depths > distance, is_far)
     return bool(through.mean() > _MOST_SEEN_THROUGH)

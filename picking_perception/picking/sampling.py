@@ -67,15 +67,18 @@ class Sensor:
     def is_robot(self, points: Floats) -> Bools:
         return inside(self.keep_out, self.poses, points)
 
-    def may_meet_robot(self, rays: Floats) -> Bools:
-        """Which rays (k, 3) pass through a box of `keep_out`."""
+    def may_meet_robot(self, rays: Floats, farthest: Floats | float = np.inf) -> Bools:
+        """Which rays (k, 3) enter a box of `keep_out`, nearer than the depths `farthest`.
+
+        A box round the camera itself says nothing of what any one ray meets.
+        """
         meets = np.zeros(len(rays), bool)
         for region in self.keep_out:
             pose = pose_of(region.frame, self.poses)
             sides = np.array([region.low, region.high])[:, None] - pose[:3, 3]
             crossings = sides / (rays @ pose[:3, :3].T + 1e-12)
             enters, leaves = crossings.min(axis=0).max(axis=1), crossings.max(axis=0).min(axis=1)
-            meets |= leaves > np.maximum(enters, 0)
+            meets |= (leaves > enters) & (enters > 0) & (enters * rays[:, 2] < farthest)
         return meets
 
     def read(self, pixels: Floats) -> Samples:

@@ -72,6 +72,9 @@ class PickingSettings(SettingsGroup):
     sure_score: float = _live(
         0.4, "The mean score, over recent frames, that a fruit needs to be offered.", "", 0, 0.9
     )
+    pick_resting: bool = setting(
+        False, "Offer fruit that lie on something, as on a belt.", live=True
+    )
     min_reach: float = _live(0.0, "Least distance from arm_frame's origin.", "m", 0, 100)
     max_reach: float = _live(
         0.0,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 _LEAST_STEP = 0.01
 """Metres, or quaternion units. Odometry's own noise is smaller."""
-_QUICK_NS = 150_000_000
+_QUICK_NS = 250_000_000
 _MEMORY_NS = 1_000_000_000
 _REVERSALS = 3
 """A jump in odometry makes two at most."""
@@ -35,6 +35,13 @@ class Zigzag:
         """Takes two samples that have the same stamp."""
         if distance(first, second) >= _LEAST_STEP:
             self._reversals_ns.extend([stamp_ns] * _REVERSALS)
+
+    def note_rewind(self, stamp_ns: int, last: Sequence[float], new: Sequence[float]) -> None:
+        """A publisher that lags another goes back each time, but unlike a looped bag it gains."""
+        if self._reversals_ns and stamp_ns <= self._reversals_ns[-1]:
+            self._reversals_ns.clear()
+        if distance(last, new) >= _LEAST_STEP:
+            self._reversals_ns.append(stamp_ns)
 
     def is_near(self, stamp_ns: int) -> bool:
         recent = self._reversals_ns

@@ -123,6 +123,9 @@ class TransformBuffer:
         link = self._take_link(parent, child, static)
         if link is None or static or stamp_ns < link.stamps[-1] - REWIND_NS:
             earlier, link = link, _Link(parent, child, static, is_ahead=ahead)
+            if earlier and not static:
+                link.zigzag = earlier.zigzag
+                link.zigzag.note_rewind(stamp_ns, earlier.samples[-1], sample)
             if static and earlier and not earlier.is_ahead:
                 is_same = distance(earlier.samples[0], sample) <= _STILL
                 link.was_used = earlier.was_used

@@ -35,6 +35,7 @@ STATUSES = {
     },
     "colours": {"unripe": ["green"], "uncertain": ["orange", "red"]},
     "places": {"pickable": ["apple"], "unripe": ["apple_on_ground"], "uncertain": ["apple_b"]},
+    "a group": {"pickable": ["apple"], "uncertain": ["apple_cluster"]},
     "a general model": {"pickable": ["apple"], "uncertain": ["orange", "banana"]},
     "a lone unripe class": {"unripe": ["unripe"]},
     "a lone crop": {"pickable": ["kiwi"]},

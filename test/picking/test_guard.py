@@ -106,6 +106,42 @@ def test_a_fallen_fruit_is_withdrawn_at_once(holding, behind):
         stage.leaf(PLACE + (0, 0, 0.01), 0.05, 0.05)
     stage.look()
     assert stage.obstacle == "gone"
+    stage.look(frames=2)
+    stage.gripper((0, 0, 0.3), 0.05)
+    stage.look(frames=4)
+    assert stage.claimed is None
+
+
+@pytest.mark.parametrize(
+    "keep_out",
+    [(), ("rest -1 -1 0.6 1 1 0.9",), ("wrist -0.05 -0.05 -0.05 0.05 0.05 0.05",)],
+    ids=["no box", "a box behind the fruit", "a box round the camera"],
+)
+def test_a_twig_that_is_too_near_to_measure_empties_the_claim(make_stage, keep_out):
+    stage = make_stage(target_frame="rest", approach_cone=0.0, keep_out=keep_out)
+    stage.fruit((0, 0, 0.35))
+    stage.look(frames=3)
+    stage.claim()
+    stage.branch((0, 0.012, 0.18), radius=0.002)
+    stage.look()
+    assert stage.obstacle == "wood"
+
+
+def test_a_fruit_that_moves_while_mostly_hidden_is_withdrawn(holding):
+    stage = holding()
+    stage.gripper((-0.012, 0, 0.35), 0.027)
+    stage.look(frames=2)
+    assert stage.claimed is not None
+    stage.apple.centers[0, 1] += 0.026
+    stage.look(frames=2)
+    assert stage.claimed is None
+
+
+def test_any_fault_but_blindness_empties_the_claim(holding):
+    stage = holding()
+    frame, detections = stage.render()
+    stage.pipeline.process(replace(frame, fault="the frame is not optical"), detections)
+    assert stage.obstacle == "untrusted"
 
 
 @pytest.mark.parametrize("others", [[], [(0.2, 0, 0.8), (-0.2, 0.1, 0.85), (0.1, -0.15, 0.9)]])
@@ -127,8 +163,10 @@ def test_a_jump_in_odometry_ends_the_claim_and_counts_no_fruit_again(holding, ot
         assert np.linalg.norm(centers - (PLACE + jump), axis=1).min() < 0.003
 
 
-def test_a_jump_is_seen_by_the_base_while_the_arm_hides_the_fruit(holding):
+@pytest.mark.parametrize("frame_ns", [100_000_000, 250_000_000])
+def test_a_jump_is_seen_by_the_base_while_the_arm_hides_the_fruit(holding, frame_ns):
     stage = holding(arm_frame="base")
+    stage.frame_ns = frame_ns
     stage.gripper((0, 0, 0.3), 0.05)
     stage.look(frames=2)
     assert stage.claimed is not None

@@ -25,7 +25,10 @@ def test_a_fruit_is_offered_only_if_its_swing_is_within_the_tolerance(
         apples[0].centers[0, 0] = amplitude * np.cos(4.4 * step / rate)
         apples[1].centers[0, 1] = 0.15 + amplitude * np.sin(4.4 * step / rate)
         targets = tracked.look()
-        assert step < 2 or set(targets.reasons) == {None if is_offered else "swaying"}
+        settled = {None if is_offered else "swaying"}
+        assert set(targets.reasons) <= (
+            settled if step > 0.25 * rate else settled | {"unconfirmed"}
+        )
     assert is_offered or error_bounds(targets.covariances).min() > amplitude
 
 
@@ -41,8 +44,8 @@ def test_a_fruit_is_offered_again_when_the_wind_has_dropped(tracked):
 def test_a_lag_of_the_depth_that_tf_cannot_undo_counts_as_error(stage, lag_ms, reason):
     stage.frame_ns = 33_000_000
     stage.fruit((0.1, 0, 0.7))
-    for step in range(4):
-        frame, boxes = stage.render((0.033 * step, 0, 0))
+    for step in range(8):
+        frame, boxes = stage.render((0.033 * (step - 4), 0, 0))
         targets = stage.pipeline.process(replace(frame, depth_lag_ns=lag_ms * 10**6), boxes)
     assert targets.reasons == (reason,)
 
@@ -122,6 +125,17 @@ def test_fruit_that_rest_on_something_are_not_offered(make_stage, settings, unde
     stage.add((0, level + drop + 0.001, 0.7), (3, 0.001, 3), (90, 110, 60), material=Material.LEAF)
     stage.fruit((0, level - 0.02 * (under == "a heap"), 0.7))
     assert stage.still().reasons == (None if under == "air" else "resting",)
+    stage.pipeline.reconfigure(replace(stage.settings, pick_resting=True))
+    assert "resting" not in stage.still().reasons
+
+
+@pytest.mark.parametrize("phase", np.arange(8) * np.pi / 4)
+def test_a_lone_swinging_fruit_is_not_offered_when_first_seen(make_stage, phase):
+    stage = make_stage(target_frame="rest")
+    stage.frame_ns, apple = 33_333_334, stage.fruit(PLACE)
+    for frame in range(14):
+        apple.centers[0, 0] = PLACE[0] + 0.03 * np.sin(phase + 2 * np.pi * 0.7 * frame / 30)
+        assert stage.look().reasons != (None,)
 
 
 def test_noise_at_a_limit_does_not_make_an_offer_flicker(make_stage):

@@ -62,6 +62,17 @@ def test_a_disputed_link_is_refused(links, words):
         buffer.lookup("odom", "camera", START_NS + 200 * MS)
 
 
+@pytest.mark.parametrize(("period", "lead"), [(20, 500), (200, 100)], ids=["ahead", "slow"])
+def test_rivals_that_are_slow_or_far_apart_in_time_are_refused(period, lead):
+    links = [
+        each
+        for now in range(0, 1400, period)
+        for each in moving("base", 0, [now]) + moving("base", 0.5, [now + lead])
+    ]
+    with pytest.raises(TransformError, match="two publishers"):
+        buffer_of(*links, *moving("base", 0, [1400])).lookup("base", "camera", START_NS + 1400 * MS)
+
+
 def test_what_is_no_dispute():
     jump = moving("base", 0, range(0, 200, 20)) + moving("base", -0.06, range(200, 400, 20))
     buffer_of(*jump).lookup("base", "camera", START_NS + 300 * MS)

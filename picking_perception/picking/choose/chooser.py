@@ -129,7 +129,8 @@ class Chooser:
             watched = near_people(people, settings, spheres, paths.directions)
             for place, row in enumerate(rows.tolist()):
                 in_the_way = Reason.PERSON if watched[place] else paths.obstacles[place]
-                reasons[row] = Reason.RESTING if lying[place] else in_the_way
+                is_resting = lying[place] and not settings.pick_resting
+                reasons[row] = Reason.RESTING if is_resting else in_the_way
         reasons = list(map(self._steadiness.settled, ids, places, reasons))
         offered = np.flatnonzero([reason is None for reason in reasons])
         costs[offered] = self._steadied(fruit.ids[offered].tolist(), costs[offered])

@@ -85,7 +85,8 @@ def _locate_singles(
     sightings["diameter"] = fit.diameters * outline.units
     sightings["visible"], sightings["flat"] = fit.visible, fit.flat
     sightings["belief"] = 1
-    if detections.scene:
+    # The map was taught on apples, and may call another crop anything.
+    if detections.scene and any("apple" in label.lower() for label in crop.labels):
         on_fruit = _share(outline.materials == Material.FRUIT, fit.skin)
         sightings["belief"] = np.minimum(on_fruit / _ENOUGH_ON_FRUIT, 1)
     sightings["ripe_share"] = _ripe_share(ripe, outline.codes, fit.skin)

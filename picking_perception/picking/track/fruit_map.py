@@ -22,7 +22,7 @@ from picking_perception.picking.settings import PickingSettings
 from picking_perception.picking.sightings import Fruit, moved
 from picking_perception.picking.track.jumps import true_pose
 from picking_perception.picking.track.odometry import Odometry
-from picking_perception.picking.track.sway import swings
+from picking_perception.picking.track.sway import shows_wind, swings
 from picking_perception.picking.track.tracker import (
     NO_TRACK,
     WELL_SEEN,
@@ -96,6 +96,7 @@ class FruitMap:
         others = np.column_stack([transformed(to_camera, tracks["center"]), tracks["diameter"] / 2])
         if tracking:
             swing[tracked], keeps_moving[tracked] = swings(own["trail"], own, stamp_ns)
+            confirmed &= settings.confirm_frames == 1 or shows_wind(own["trail"], stamp_ns)
         if tracking and anchored:
             rotation = to_camera[:3, :3]
             estimates["center"][tracked] = others[rows[tracked], :3]

@@ -15,6 +15,10 @@ _WITNESSES = 3
 """Fruit that must agree on a jump which the poses themselves do not show."""
 _JOLT, _MOST_ACCELERATION = 0.02, 2.0
 """Metres, and m/s². An arm's base that strays further from its course has not really done so."""
+_LONGEST_STEP = 0.1
+"""Seconds. A slow camera or a lost frame does not excuse a larger jump."""
+_WATCHED = 0.7 * np.eye(3)
+"""Points at arm's length from the base, where a turn shows too."""
 
 
 class BaseWatch:
@@ -26,15 +30,16 @@ class BaseWatch:
     def is_jolted(self, frame: Frame, target_from_camera: Pose, arm_frame: str) -> bool:
         if not arm_frame or frame.stamp_ns is None:
             return False
-        now = (target_from_camera @ inverted(pose_of(arm_frame, frame.poses)))[:3, 3]
+        base = target_from_camera @ inverted(pose_of(arm_frame, frame.poses))
+        now = transformed(base, _WATCHED)
         recent, self._recent = self._recent, [*self._recent[-1:], (frame.stamp_ns, now)]
         if not recent:
             return False
         (first_ns, first), (last_ns, last) = recent[0], recent[-1]
         step_ns = frame.stamp_ns - last_ns
         going_on = last + (last - first) * step_ns / max(last_ns - first_ns, 1)
-        stray = min(float(lengths(now - going_on)), float(lengths(now - last)))
-        return stray > _JOLT + _MOST_ACCELERATION * (step_ns * 1e-9) ** 2
+        stray = float(min(lengths(now - going_on).max(), lengths(now - last).max()))
+        return stray > _JOLT + _MOST_ACCELERATION * min(step_ns * 1e-9, _LONGEST_STEP) ** 2
 
 
 def true_pose(seen: Floats, known: Floats, pose: Pose, expected: list[Pose]) -> Pose | None:

@@ -27,6 +27,12 @@ def extend_trails(trails: Array, rows: Ints, sightings: Array, stamp_ns: int) ->
     trails["sigma"][rows, 0] = np.sqrt(traces(sightings["covariance"]))
 
 
+def shows_wind(trails: Array, stamp_ns: int) -> bool:
+    """Whether any of these fruit has been watched for long enough that a swing would show."""
+    ages_ns = stamp_ns - trails["stamp_ns"]
+    return bool(((ages_ns >= _SPACING_NS) & np.isfinite(trails["sigma"])).any())
+
+
 def swings(trails: Array, tracks: Array, stamp_ns: int) -> tuple[Floats, Array]:
     """How far each fruit may stray from its centre, and whether it has moved more than once."""
     ages = (stamp_ns - trails["stamp_ns"]) * 1e-9
