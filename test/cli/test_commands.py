@@ -5,8 +5,10 @@ import cv2
 import pytest
 
 from picking_perception.cli.main import main
+from picking_perception.core.scene import Material
 from picking_perception.detection.model import model_path
-from picking_perception.sources.images import read_image
+from picking_perception.simulation import SimulatedCamera, facing_row, grow_orchard
+from picking_perception.sources.images import read_image, write_image
 
 
 @pytest.fixture
@@ -30,6 +32,19 @@ def test_detect_writes_results_and_pictures_and_does_not_reread_them(photos):
     first = json.loads((photos / "r.json").read_text())[0]
     assert (first["label"], first["category_id"]) == ("apple", 1)
     assert (read_image(photos / "one/drawn/a.jpg") != read_image(photos / "one/a.jpg")).any()
+
+
+@pytest.mark.parametrize("model", ["apple", "wheat"])
+def test_detect_writes_a_scene_map_with_any_model(photos, model):
+    view = SimulatedCamera(1).view(grow_orchard(seed=1, length=1.2), facing_row(0.6))
+    write_image(photos / "row.png", view.frame.color)
+    assert main(["detect", "row.png", "--model", model, "--scene", "maps"]) == 0
+    scene = cv2.imread("maps/row.png", cv2.IMREAD_UNCHANGED)
+    assert scene.shape == view.frame.color.shape[:2]
+    boxes = view.truth.boxes[view.truth.visible > 0.9]
+    x, y = ((boxes[:, :2] + boxes[:, 2:]) / 2).astype(int).T
+    assert set(scene[y, x]) == {Material.FRUIT}
+    assert set(scene.ravel()) >= {Material.RIGID, Material.LEAF}
 
 
 def test_photos_of_one_name_stay_apart(photos):

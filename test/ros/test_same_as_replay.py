@@ -12,7 +12,6 @@ import pytest
 
 pytest.importorskip("rclpy", reason="needs ROS 2 or its stand-in")
 
-from picking_perception.sources.folder import folder_frames
 from rclpy.serialization import serialize_message
 from rosbags.rosbag2 import Writer
 from rosbags.typesys import Stores, get_typestore
@@ -25,6 +24,8 @@ from picking_perception.pipeline import Pipeline
 from picking_perception.settings import Settings
 from picking_perception.simulation import SimulatedCamera, d435_color, facing_row
 from picking_perception.simulation.rig.frame_publisher import FramePublisher, frame_messages
+from picking_perception.sources.rgbd.frames import folder_frames
+from picking_perception.sources.rgbd.layout import layout_of
 
 MICROMETRE = 1e-6
 
@@ -134,7 +135,7 @@ def test_real_orchard_frames(bench, shared_data, tmp_path):
     folder = shared_data / "apple-rgbd"
     restart(bench, reliable=True, target_frame="", tracking=False)
     lines = replayed(folder, tmp_path, "--no-tracking")
-    for frame, line in zip(folder_frames(folder, Settings()), lines, strict=True):
+    for frame, line in zip(folder_frames(layout_of(folder), Settings()), lines, strict=True):
         assert_same(bench, bench.camera.publish(frame), line)
         reasons = [(target["status"], target["reason"]) for target in line["targets"]]
         assert reasons.count(("pickable", None)) >= 8
@@ -143,7 +144,7 @@ def test_real_orchard_frames(bench, shared_data, tmp_path):
 
 def test_real_frames_with_noise_do_not_flicker(shared_data):
     settings, rng = Settings(camera_is_fixed=True, threads=1), np.random.default_rng(0)
-    frame = next(folder_frames(shared_data / "apple-rgbd", settings))
+    frame = next(folder_frames(layout_of(shared_data / "apple-rgbd"), settings))
     detector, seen = Detector(settings), defaultdict(list)
     pipeline = Pipeline(settings, detector.model.crop, detector.detect)
     noise = rng.normal(0, 2, (1140, 1920, 3)).round().astype(np.int16)

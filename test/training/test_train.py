@@ -65,6 +65,10 @@ def test_train_makes_a_model_that_evaluate_and_detect_load(orchard_data, tmp_pat
     assert {"loss.png", "precision-recall.png"} <= {file.name for file in out.iterdir()}
     assert (out / "weights.safetensors").stat().st_mode == (out / "model.onnx").stat().st_mode
 
+    stored = read_image(out / "reference.jpg")
+    for photo in map(read_image, orchard_data.glob("*.png")):
+        assert cv2.absdiff(cv2.resize(stored, photo.shape[1::-1]), photo).mean() > 20
+
     report = tmp_path / "report"
     assert main(["evaluate", str(orchard_data), "--model", str(out), "--out", str(report)]) == 0
     assert json.loads((report / "scores.json").read_text())["boxes"]["ap50"] > 0.3
