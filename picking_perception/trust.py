@@ -28,6 +28,9 @@ _STILL = 0.003
 """Metres, and radians, that a camera may seem to move while its image does not change."""
 _FROZEN_NS = 1_000_000_000
 """A repeated image is told of after this long, even though nothing shows it to be wrong."""
+_NOISY_FRAMES, _NOISY_SHARE = 10, 0.2
+"""A camera is a real one once, standing still, so much of its image changed in so many frames."""
+_HUNG_NS = 200_000_000
 _COLOR_CHANGE, _DEPTH_CHANGE = 30, 0.04
 """Beyond any noise: in grey levels, and as a share of the distance."""
 _PATCH = np.ones((3, 3), np.uint8)
@@ -77,6 +80,11 @@ class _Sample:
         change = cv2.absdiff(self.color, cv2.convertScaleAbs(earlier.color, alpha=exposure))
         return _has_patch(np.maximum.reduce(cv2.split(change)) > _COLOR_CHANGE)
 
+    def shows_noise(self, earlier: "_Sample") -> bool:
+        if self.has_moved_since(earlier) or self.shows_new_color(earlier):
+            return False
+        return bool((self.color != earlier.color).mean() > _NOISY_SHARE)
+
     def shows_new_depth(self, earlier: "_Sample") -> bool:
         if self.depth.shape != earlier.depth.shape:
             return True
@@ -89,25 +97,34 @@ class _Sample:
 class Trust:
     """Tells a frozen image from a still scene, which a simulator renders alike each time.
 
-    A repeated image is as right as it was, until /tf or the other image shows a change.
+    A repeated image is as right as it was, until /tf or the other image shows a change. But a
+    camera that has shown its noise never repeats itself.
     """
 
     def __init__(self) -> None:
         self._new_color: _Sample | None = None
         """The frame in which the colour last changed."""
         self._new_depth: _Sample | None = None
+        self._noisy_frames = 0
 
     def judge(self, frame: Frame, anchor: str = "", *, is_cropped: bool = False) -> Verdict:
         """`anchor` is the coordinate frame against which the camera's motion shows."""
         sample = _Sample.of(frame, anchor)
+        before = self._new_color
         color_since, depth_since = self._repeats(sample, is_still=frame.stamp_ns is None)
+        if before and not color_since and self._noisy_frames < _NOISY_FRAMES:
+            self._noisy_frames = self._noisy_frames + 1 if sample.shows_noise(before) else 0
+        age_ns = sample.stamp_ns - color_since.stamp_ns if color_since else 0
+        has_hung = age_ns >= _HUNG_NS and self._noisy_frames == _NOISY_FRAMES
         is_black = (sample.color > _BLACK_LEVEL).mean() <= _LEAST_LIT_SHARE
         faults = [frame.fault, BLACK if is_black else None]
         if frame.depth is not None and frame.camera is not None:
             faults.append(None if is_cropped else _off_center(frame.camera))
             faults.append(_depth_fault(sample.depth))
             if color_since and (
-                sample.has_moved_since(color_since) or sample.shows_new_depth(color_since)
+                has_hung
+                or sample.has_moved_since(color_since)
+                or sample.shows_new_depth(color_since)
             ):
                 faults.append(FROZEN)
             if depth_since and (
@@ -115,8 +132,7 @@ class Trust:
             ):
                 faults.append(FROZEN_DEPTH)
         fault = next(filter(None, faults), None)
-        is_old = color_since and sample.stamp_ns - color_since.stamp_ns >= _FROZEN_NS
-        return Verdict(fault, (FROZEN,) if is_old and not fault else ())
+        return Verdict(fault, (FROZEN,) if age_ns >= _FROZEN_NS and not fault else ())
 
     def _repeats(self, sample: _Sample, *, is_still: bool) -> tuple[_Sample | None, _Sample | None]:
         """For colour and for depth: the earlier frame that it repeats, if any."""

@@ -59,6 +59,8 @@ class FrameAssembler:
         """The epoch of the next frame."""
         self.problem: str | None = f"no colour image has come on {settings.color_topic}"
         """The cause and cure of the last lost frame. None once a later one was good."""
+        self._axes_faults: dict[str, str] = {}
+        """Kept, since a wrong frame on a wrist shows only in some of its poses."""
         self._settings = settings
         self._clock = clock
         self._lock = threading.Lock()
@@ -213,7 +215,9 @@ class FrameAssembler:
             if settings.still_frame and stamp_of(depth) != waiting.stamp_ns:
                 pose = poses[settings.still_frame]
                 camera_motion = self._motion(pose, frame_id, stamp_of(depth), final=final)
-            fault = axes_fault(self._transforms, frame_id, waiting.stamp_ns)
+            fault = self._axes_faults.get(frame_id)
+            if fault := fault or axes_fault(self._transforms, frame_id, waiting.stamp_ns):
+                self._axes_faults = {frame_id: fault}
         return Capture(
             index=waiting.index,
             epoch=self.time_jumps,

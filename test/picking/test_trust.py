@@ -60,6 +60,16 @@ def test_a_still_scene_may_repeat_and_is_only_told_of(seen):
     assert seen.pipeline.warnings == (trust.FROZEN,)
 
 
+def test_a_camera_that_has_shown_its_noise_may_not_repeat(seen):
+    seen.look(frames=10)
+    seen.claim()
+    frame, boxes = seen.render()
+    for step in range(3):
+        later = replace(frame, stamp_ns=frame.stamp_ns + step * 10**8)
+        targets = seen.pipeline.process(later, boxes)
+    assert (targets.fault, seen.obstacle) == (trust.FROZEN, "untrusted")
+
+
 def test_one_depth_image_may_serve_two_colour_images(seen):
     first, boxes = seen.render()
     seen.pipeline.process(first, boxes)

@@ -28,6 +28,8 @@ from picking_perception.sources.settings import SourceSettings
 _PATIENCE = 60.0
 _ENGINE_BUILD_PATIENCE = 1800.0
 _KNOCK_PERIOD = 0.3
+_RESEND_PERIOD = 5.0
+"""On a busy machine, a part of a frame can come too late for the rest."""
 _NEWS_PERIOD = 30.0
 
 
@@ -61,29 +63,35 @@ class SteppedNode:
                 blank, depth=Depth(first.depth.values[::-1].copy(), first.depth.metres_per_unit)
             )
         since_ns = (first.stamp_ns or 0) - FRAME_PERIOD_NS
-        stamps, knocked_at, told_at = count(since_ns, 10_000), 0.0, time.monotonic()
-
-        def knock() -> bool:
-            nonlocal knocked_at, told_at
-            now = time.monotonic()
-            is_heard = self._camera.is_heard and self._clock.get_subscription_count()
-            if is_heard and now - knocked_at > _KNOCK_PERIOD:
-                self._publish(blank, next(stamps))
-                knocked_at = now
-            if now - told_at > _NEWS_PERIOD:
-                logging.getLogger(__name__).warning("the node is not ready: %s", self._last_words())
-                told_at = now
-            return self._has_answered(since_ns)
-
+        knock = self._knocker(blank, since_ns, _KNOCK_PERIOD)
         self._wait_until(knock, "its first answer", _ENGINE_BUILD_PATIENCE)
 
     def answer(self, frame: Frame) -> Answer:
         """Publishes the frame, and waits for what the node makes of it."""
-        stamp_ns = frame.stamp_ns or 0
-        self._publish(frame, stamp_ns)
-        self._wait_until(lambda: self._has_answered(stamp_ns), "an answer to a frame", _PATIENCE)
+        knock = self._knocker(frame, frame.stamp_ns or 0, _RESEND_PERIOD)
+        self._wait_until(knock, "an answer to a frame", _PATIENCE)
         picture = decode_color(self._pictures[0]) if self._pictures else frame.color
         return Answer([_sighting(fruit) for fruit in self._fruit[0].detections], picture)
+
+    def _knocker(self, frame: Frame, since_ns: int, period: float) -> Callable[[], bool]:
+        """Whether the frame is answered. Until it is, it is sent anew every `period` seconds."""
+        stamps, knocked_at, told_at = count(since_ns, 10_000), -np.inf, time.monotonic()
+
+        def knock() -> bool:
+            nonlocal knocked_at, told_at
+            if self._has_answered(since_ns):
+                return True
+            now = time.monotonic()
+            is_heard = self._camera.is_heard and self._clock.get_subscription_count()
+            if is_heard and now - knocked_at > period:
+                self._publish(frame, next(stamps))
+                knocked_at = now
+            if now - told_at > _NEWS_PERIOD:
+                logging.getLogger(__name__).warning("the node is not ready: %s", self._last_words())
+                told_at = now
+            return False
+
+        return knock
 
     def _publish(self, frame: Frame, stamp_ns: int) -> None:
         self._clock.publish(Clock(clock=messages.header(stamp_ns, "").stamp))
