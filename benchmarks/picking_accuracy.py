@@ -203,7 +203,7 @@ def rows(args):
 
 
 def detected(args):
-    """The model's own boxes and masks, on the third frame of a still camera, among look-alikes."""
+    """The model's own boxes and masks, on the third frame at 10 Hz of a still camera, among decoys."""
     rng, settings = (
         np.random.default_rng(args.seed),
         Settings(camera_is_fixed=True, person_distance=0),
@@ -220,7 +220,7 @@ def detected(args):
             orchard = props.with_decoy(orchard, rng, kind, place)
         pipeline = Pipeline(settings, detector.model.crop, detector.detect)
         for index in range(settings.confirm_frames):
-            view = camera.view(orchard, facing_row(1.0), index * 10**9 // 30)
+            view = camera.view(orchard, facing_row(1.0), index * 10**8)
             targets = pipeline.process(view.frame)
         centers = transformed(facing_row(1.0), targets.centers)
         on_offer = centers[[reason is None for reason in targets.reasons]]
