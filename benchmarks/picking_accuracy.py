@@ -203,7 +203,7 @@ def rows(args):
 
 
 def detected(args):
-    """The model's own boxes and masks, on the third frame at 10 Hz of a still camera, among decoys."""
+    """The model's own boxes and masks, on a still camera's third frame at 10 Hz, among decoys."""
     rng, settings = (
         np.random.default_rng(args.seed),
         Settings(camera_is_fixed=True, person_distance=0),
