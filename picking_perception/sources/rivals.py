@@ -6,7 +6,9 @@ from collections.abc import Sequence
 
 _LEAST_STEP = 0.01
 """Metres, or quaternion units. Odometry's own noise is smaller."""
-_QUICK_NS = 250_000_000
+_QUICK_NS = 150_000_000
+_EXACT = 0.1
+"""Of a leap. At half that pace an arm can turn round too, but does not keep to two poses."""
 _MEMORY_NS = 1_000_000_000
 _REVERSALS = 3
 """A jump in odometry makes two at most."""
@@ -27,7 +29,9 @@ class Zigzag:
             out, back
         )
         # A robot that really turns round was already on its way a sample earlier.
-        is_sudden = distance(before, tip) < 1.5 * out and stamps[3] - stamps[1] < _QUICK_NS
+        is_exact = max(distance(before, tip), distance(start, end)) < _EXACT * out
+        is_quick = stamps[3] - stamps[1] < _QUICK_NS * (2 if is_exact else 1)
+        is_sudden = distance(before, tip) < 1.5 * out and is_quick
         if is_back and is_sudden:
             self._reversals_ns.append(stamps[2])
 

@@ -73,6 +73,12 @@ def test_rivals_that_are_slow_or_far_apart_in_time_are_refused(period, lead):
         buffer_of(*links, *moving("base", 0, [1400])).lookup("base", "camera", START_NS + 1400 * MS)
 
 
+def test_an_arm_that_starts_and_backs_off_is_no_dispute():
+    places = [0, 0, 0.1, 0.02, 0.08, 0.04, 0, 0, 0.1, 0.02, 0.08]
+    links = [each for step, x in enumerate(places) for each in moving("base", x, [100 * step])]
+    assert buffer_of(*links).lookup("base", "camera", START_NS + 1000 * MS)[0, 3] == 0.08
+
+
 def test_what_is_no_dispute():
     jump = moving("base", 0, range(0, 200, 20)) + moving("base", -0.06, range(200, 400, 20))
     buffer_of(*jump).lookup("base", "camera", START_NS + 300 * MS)
