@@ -62,21 +62,27 @@ def test_a_disputed_link_is_refused(links, words):
         buffer.lookup("odom", "camera", START_NS + 200 * MS)
 
 
+def standing(x, milliseconds):
+    return moving("base", x - milliseconds / 2000, [milliseconds])
+
+
 @pytest.mark.parametrize(("period", "lead"), [(20, 500), (200, 100)], ids=["ahead", "slow"])
 def test_rivals_that_are_slow_or_far_apart_in_time_are_refused(period, lead):
     links = [
         each
         for now in range(0, 1400, period)
-        for each in moving("base", 0, [now]) + moving("base", 0.5, [now + lead])
+        for each in standing(0, now) + standing(0.5, now + lead)
     ]
     with pytest.raises(TransformError, match="two publishers"):
-        buffer_of(*links, *moving("base", 0, [1400])).lookup("base", "camera", START_NS + 1400 * MS)
+        buffer_of(*links, *standing(0, 1400)).lookup("base", "camera", START_NS + 1400 * MS)
 
 
 def test_an_arm_that_starts_and_backs_off_is_no_dispute():
     places = [0, 0, 0.1, 0.02, 0.08, 0.04, 0, 0, 0.1, 0.02, 0.08]
-    links = [each for step, x in enumerate(places) for each in moving("base", x, [100 * step])]
-    assert buffer_of(*links).lookup("base", "camera", START_NS + 1000 * MS)[0, 3] == 0.08
+    links = [each for step, x in enumerate(places) for each in standing(x, 100 * step)]
+    assert buffer_of(*links).lookup("base", "camera", START_NS + 1000 * MS)[0, 3] == pytest.approx(
+        0.08
+    )
 
 
 def test_what_is_no_dispute():
