@@ -3,6 +3,7 @@
 import json
 from array import array
 from dataclasses import replace
+from itertools import cycle
 
 import cv2
 import numpy as np
@@ -141,18 +142,13 @@ def test_depth_in_the_wrong_unit(bench, shots):
     assert_blind(bench, "wrong unit", lambda: bench.send(depth=depth))
 
 
-def test_a_frozen_image_is_told_of_and_withheld_once_the_camera_moves(bench, shots):
+def test_a_frozen_image_is_withheld_even_while_the_camera_stands(bench):
+    for _ in range(12):  # The node learns that this camera has noise.
+        bench.answer_to(bench.send())
     color = bench.shot()["color"]
-    assert bench.hear("frozen", lambda: bench.send(color=color)).level == DiagnosticStatus.WARN
-    pose = shots[0].poses["odom"].copy()
-    pose[0, 3] += 0.01
-    moved = frame_messages(replace(shots[0], poses={"odom": pose}))["tf"]
-    assert not bench.answer_to(bench.send(color=color, tf=moved)).poses
+    assert bench.hear("frozen", lambda: bench.send(color=color)).level == DiagnosticStatus.ERROR
+    assert not bench.answer_to(bench.send(color=color)).poses
     bench.wait_until(lambda: not bench.claimed[-1].poses, "the claim to be withheld")
-    assert (
-        bench.hear("frozen", lambda: bench.send(color=color, tf=moved)).level
-        == DiagnosticStatus.ERROR
-    )
 
 
 def test_frozen_depth_is_withheld_once_the_camera_moves(bench, orchard):
@@ -225,26 +221,30 @@ def test_no_frame_is_answered_twice_and_a_burst_builds_no_queue(bench):
 
 def test_other_encodings_give_the_same_fruit(bench, shots):
     plain = frame_messages(shots[0])
-    expected, header = centers(bench, lambda: bench.send(**plain)), plain["color"].header
-    bgr, millimetres = cv2.cvtColor(shots[0].color, cv2.COLOR_RGB2BGR), shots[0].depth.values
-    metres = np.where(millimetres, millimetres / 1000, np.nan).astype(np.float32)
-    color = image_message(cv2.cvtColor(bgr, cv2.COLOR_BGR2BGRA), "bgra8", header)
-    depth = image_message(metres, "32FC1", header)
-    assert centers(bench, lambda: bench.send(color=color, depth=depth)) == pytest.approx(
-        expected, abs=1e-3
-    )
+    header, millimetres = plain["color"].header, shots[0].depth.values
+    bgr = cv2.cvtColor(shots[0].color, cv2.COLOR_RGB2BGR)
+    noisy = bgr.copy()
+    noisy[:8] ^= 1  # One image, repeated, would be frozen.
 
-    def packed(pixels, form, prefix=b""):
+    def found(encode, depth):
+        colors = cycle([encode(bgr), encode(noisy)])
+        return centers(bench, lambda: bench.send(color=next(colors), depth=depth))
+
+    def raw(conversion, encoding):
+        return lambda pixels: image_message(cv2.cvtColor(pixels, conversion), encoding, header)
+
+    def packed(pixels, form="bgr8; png compressed bgr8", prefix=b""):
         data = array("B", prefix + cv2.imencode(".png", pixels)[1].tobytes())
         return CompressedImage(header=header, format=form, data=data)
 
-    color = packed(bgr, "bgr8; png compressed bgr8")
-    depth = packed(millimetres, "16UC1; compressedDepth png", bytes(12))
+    expected = pytest.approx(found(raw(cv2.COLOR_BGR2RGB, "rgb8"), plain["depth"]), abs=1e-3)
+    metres = np.where(millimetres, millimetres / 1000, np.nan).astype(np.float32)
+    depth = image_message(metres, "32FC1", header)
+    assert found(raw(cv2.COLOR_BGR2BGRA, "bgra8"), depth) == expected
+
     for name in ("color", "depth"):
         replace_publisher(bench, name, CompressedImage)
-    assert centers(bench, lambda: bench.send(color=color, depth=depth)) == pytest.approx(
-        expected, abs=1e-3
-    )
+    assert found(packed, packed(millimetres, "16UC1; compressedDepth png", bytes(12))) == expected
 
 
 def test_calibration_and_transforms_that_were_latched_before_the_node_listened(bench, shots):
