@@ -10,6 +10,7 @@ import argparse
 import json
 import pickle
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import cv2
@@ -25,6 +26,7 @@ from label import (
     outlined_prompts,
     scaled,
     solidity,
+    within,
 )
 from photos import leafy_names, training_photos
 from pycocotools import mask as run_lengths
@@ -124,6 +126,25 @@ def copies_of(photo, picture, is_leafy, random):
         yield in_other_light(picture, random)
 
 
+def look_alikes(photo, picture, is_leafy, random):
+    """Apples that look like other red things, and balls that look like green apples."""
+    if photo.source != "apple" and not (is_leafy and picture.masks):
+        return
+    if not photo.path.name.startswith("green") and random.random() < 0.6:
+        boxed = within([*map(box_of, picture.masks), *picture.boxes], picture.scene.shape)
+        copy = replace(picture, pixels=painting.vivid(picture.pixels, boxed, random))
+        yield in_other_light(copy, random) if random.random() < 0.3 else copy, "vivid"
+    is_ball = [is_whole_and_round(mask) and random.random() < 0.7 for mask in picture.masks]
+    if any(is_ball) and random.random() < 0.7:
+        balls = list(compress(picture.masks, is_ball))
+        apples = list(compress(picture.masks, np.logical_not(is_ball)))
+        pixels = painting.without_red(picture.pixels, random)
+        pixels = painting.with_tennis_balls(pixels, balls, random)
+        scene = np.where(np.any(balls, axis=0), np.uint8(Material.RIGID), picture.scene)
+        copy = Picture(pixels, scene, apples, picture.boxes)
+        yield in_other_light(copy, random) if random.random() < 0.6 else copy, "balls"
+
+
 def oranges_as_apples(photo, picture, work, random):
     """So that an orange is told by its colour, and not by the dark leaves round it."""
     prompts = outlined_prompts(photo, work, picture.pixels.shape)
@@ -158,6 +179,7 @@ def photos(args, random):
             yield picture, photo.source
             for copy in copies_of(photo, picture, photo.path.name in leafy, random):
                 yield copy, "relit"
+            yield from look_alikes(photo, picture, photo.path.name in leafy, random)
         if set(photo.labels) == {"orange"} and photo.path.name in leafy:
             yield from (
                 (copy, "disguised") for copy in oranges_as_apples(photo, picture, work, random)

@@ -150,7 +150,7 @@ def _web_apples(prompts, chances):
     return kept
 
 
-def _within(boxes, shape):
+def within(boxes, shape):
     covered = np.zeros(shape[:2], bool)
     for x1, y1, x2, y2 in np.reshape(boxes, (-1, 4)).clip(0).astype(int):
         covered[y1:y2, x1:x2] = True
@@ -167,18 +167,18 @@ def labelled(photo, work, probe):
         is_sure = merged.max(axis=2) > _SURE
         scene[is_sure] = merged.argmax(axis=2)[is_sure]
         doubted = (merged[..., Material.RIGID] > _HINT_OF_WOOD) | (pixels[..., 2] > _BURNT_OUT)
-        doubted |= _within(scaled(photo.boxes, 0.8), pixels.shape)
+        doubted |= within(scaled(photo.boxes, 0.8), pixels.shape)
         scene[(scene == Material.LEAF) & doubted] = UNKNOWN
     is_apple = np.array([label == "apple" for label in photo.labels], bool)
     if photo.source == "apple":
         masks, boxes = _orchard_apples(outlined_prompts(photo, work, pixels.shape))
     elif photo.source == "web-fruit":
         maybe = chances[..., APPLE] > (0.3 if is_apple.any() else 0.7)
-        maybe &= ~_within(photo.boxes[~is_apple], pixels.shape)
-        maybe |= _within(photo.boxes[is_apple], pixels.shape) & (merged[..., APPLE] > 0.3)
+        maybe &= ~within(photo.boxes[~is_apple], pixels.shape)
+        maybe |= within(photo.boxes[is_apple], pixels.shape) & (merged[..., APPLE] > 0.3)
         if is_apple.any():
             masks = _web_apples(outlined_prompts(photo, work, pixels.shape), chances)
-        is_other = _within(photo.boxes[~is_apple], pixels.shape) | (not is_apple.any())
+        is_other = within(photo.boxes[~is_apple], pixels.shape) | (not is_apple.any())
         scene[is_other & (scene == Material.FRUIT)] = OTHER_FRUIT
         scene[maybe] = UNKNOWN
         # What is left round an outline is only the probe's blur.
@@ -186,7 +186,7 @@ def labelled(photo, work, probe):
         scene[cv2.morphologyEx(rest, cv2.MORPH_OPEN, np.ones((15, 15))) > 0] = UNBOXED_FRUIT
     elif photo.source in ("pear", "tomato-indoor"):
         # At a camera's resolution these look like apples, and refusing them would cost real ones.
-        scene[_within(scaled(photo.boxes, 0.7), pixels.shape)] = UNBOXED_FRUIT
+        scene[within(scaled(photo.boxes, 0.7), pixels.shape)] = UNBOXED_FRUIT
     if photo.source != "web-fruit":
         scene[scene == Material.PERSON] = UNKNOWN  # These sets show nobody.
     for mask in masks:

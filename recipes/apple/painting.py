@@ -15,6 +15,7 @@ VARIETIES = [
     (348, 0.65, 0.5),
     (345, 0.55, 1.0),
     (352, 0.7, 0.85),
+    (351, 0.95, 1.15),
 ]
 
 
@@ -63,6 +64,19 @@ def without_red(pixels, random):
     hsv[..., 0] = (hue + share * (wanted - hue)) % 360
     hsv[..., 1] *= 1 - share * random.uniform(0, 0.5)
     return _rgb(hsv)
+
+
+def vivid(pixels, where, random):
+    """As a camera with strong colour shows a red variety: flat crimson. `where` spares bark."""
+    smooth = cv2.bilateralFilter(pixels, 7, random.uniform(20, 70), 3)
+    hsv = _hsv(smooth)
+    hue = (hsv[..., 0] + 90) % 360 - 90
+    is_red = np.clip((random.uniform(30, 50) - hue) / 12, 0, 1) * (hue > -45) * where
+    share = cv2.blur(is_red * ((hsv[..., 1] - 0.2) / 0.12).clip(0, 1), (3, 3))[..., None]
+    hsv[..., 0] = (random.uniform(345, 360) + hue * random.uniform(0, 0.25)) % 360
+    hsv[..., 1] = hsv[..., 1] ** random.uniform(0.3, 0.7) * random.uniform(0.95, 1.25)
+    hsv[..., 2] = hsv[..., 2] ** random.uniform(0.5, 1)
+    return _bytes(pixels * (1 - share) + _rgb(hsv) * share)
 
 
 def backlit(pixels, random):
@@ -129,6 +143,35 @@ def _markings(directions, random):
     return (printed | string)[..., None]
 
 
+def _tennis_felt(directions, random):
+    hsv = np.float32([[[random.uniform(64, 102), random.uniform(0.4, 0.8), 0.9]]])
+    felt = _rgb(hsv) * (1 + random.uniform(0, 0.04) * noise(directions.shape, (60, 60), random))
+    turned = directions @ cv2.Rodrigues(random.normal(0, 2, 3))[0]
+    off_seam = turned[..., 2] - 0.9 * (turned[..., 0] ** 2 - turned[..., 1] ** 2)
+    seam = np.exp(-((off_seam / 0.075) ** 2))[..., None] * random.uniform(0.4, 1)
+    groove = np.exp(-((off_seam / 0.16) ** 2))[..., None] * random.uniform(0, 0.35)
+    colors = felt * (1 - groove) * (1 - seam) + seam * random.uniform(170, 245)
+    return colors * (1 - random.uniform(0.4, 0.85) * _markings(turned, random))
+
+
+def with_tennis_balls(pixels, masks, random):
+    """Each masked fruit as a ball, in the fruit's own light, so that only its skin tells."""
+    pixels, brightness = pixels.astype(np.float32), pixels.max(axis=2).astype(np.float32)
+    for mask in masks:
+        x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
+        window = np.s_[y : y + height, x : x + width]
+        down, across = _grid(max(width, height)) * 0.97
+        directions = np.dstack([across, down, np.sqrt((1 - across**2 - down**2).clip(0))])
+        felt = cv2.resize(_tennis_felt(directions, random), (width, height))
+        inside, blur = mask[window].astype(np.float32), width * random.uniform(0.03, 0.1)
+        light = cv2.GaussianBlur(brightness[window] * inside, (0, 0), blur)
+        light /= cv2.GaussianBlur(inside, (0, 0), blur) + 1e-3
+        light *= random.uniform(0.7, 1.2) / light[mask[window]].mean()
+        share = cv2.blur(cv2.dilate(inside, np.ones((3, 3))), (2, 2))[..., None]
+        pixels[window] += (felt * light[..., None] - pixels[window]) * share
+    return _bytes(pixels)
+
+
 def ball(size, texture, random):
     """A tennis ball, a white or a coloured one, or one that is wrapped in `texture`."""
     y, x = _grid(size) * 1.04
@@ -138,14 +181,7 @@ def ball(size, texture, random):
     shade = (random.uniform(0.4, 0.8) + random.uniform(0.2, 0.7) * facing.clip(0))[..., None]
     kind = random.choice(["tennis", "white", "coloured", "wrapped"], p=[0.62, 0.08, 0.08, 0.22])
     if kind == "tennis":
-        hsv = np.float32([[[random.uniform(64, 102), random.uniform(0.4, 0.8), 0.9]]])
-        felt = _rgb(hsv) * (1 + random.uniform(0, 0.04) * noise(x.shape, (60, 60), random))
-        turned = np.dstack([x, y, z]) @ cv2.Rodrigues(random.normal(0, 2, 3))[0]
-        off_seam = turned[..., 2] - 0.9 * (turned[..., 0] ** 2 - turned[..., 1] ** 2)
-        seam = np.exp(-((off_seam / 0.075) ** 2))[..., None]
-        groove = np.exp(-((off_seam / 0.16) ** 2))[..., None] * random.uniform(0, 0.35)
-        colors = felt * (1 - groove) * (1 - seam) + seam * random.uniform(140, 235)
-        colors = colors * (1 - random.uniform(0.4, 0.85) * _markings(turned, random))
+        colors = _tennis_felt(np.dstack([x, y, z]), random)
     elif kind == "wrapped":
         colors = cv2.resize(texture, x.shape)
     elif kind == "white":
