@@ -84,7 +84,8 @@ def centers(bench, send):
 def test_a_stopped_camera_withdraws_targets_once_and_is_logged_once(bench):
     bench.set(blind_time=0.4)
     last = bench.answer_to(bench.send())
-    for _ in range(3):
+    bench.wait_until(lambda: "no image has come on /camera/camera/color" in bench.log, "the log")
+    for _ in range(2):
         bench.hear("no image has come on /camera/camera/color/image_raw.*check the camera")
     assert bench.targets[-2] is last
     assert (bench.targets[-1].poses, bench.targets[-1].header.frame_id) == ([], "odom")
