@@ -11,23 +11,23 @@ from picking_perception.core.crop import Crop
 from picking_perception.core.detections import Detections
 from picking_perception.core.errors import InputError
 from picking_perception.core.frame import Frame
-from picking_perception.core.geometry import orientations, unit
+from picking_perception.core.geometry import inverted, orientations, transformed, unit
 from picking_perception.core.reasons import RANKS, Reason, status_of
 from picking_perception.core.scene import SceneMap
 from picking_perception.core.targets import Census, Targets
 from picking_perception.detection.grading import graded
-from picking_perception.picking.advice import advice
-from picking_perception.picking.choose.chooser import Chooser
-from picking_perception.picking.claims import Claim, Claims
-from picking_perception.picking.guard import Observation
+from picking_perception.picking.advice import advice, mount_advice
+from picking_perception.picking.choose.chooser import Choice, Chooser, best_of
+from picking_perception.picking.handover.claims import Claim, ClaimError, Claims
+from picking_perception.picking.handover.guard import Observation
 from picking_perception.picking.locate.locator import locate
+from picking_perception.picking.obstacles import find_obstacles
 from picking_perception.picking.people import find_people
 from picking_perception.picking.robot import ImageMask
 from picking_perception.picking.sampling import Sensor, pose_of
 from picking_perception.picking.settings import PickingSettings
-from picking_perception.picking.sightings import SIGHTING, moved
+from picking_perception.picking.sightings import SIGHTING, Fruit, moved
 from picking_perception.picking.track.fruit_map import FruitMap
-from picking_perception.picking.track.jumps import BaseWatch
 from picking_perception.picking.track.tracker import NO_TRACK
 from picking_perception.trust import BLACK, NO_DEPTH, Trust, size_fault
 
@@ -36,7 +36,10 @@ _WORLD_UP, _IMAGE_UP = np.array([0.0, 0.0, 1.0]), np.array([0.0, -1.0, 0.0])
 
 
 class Pipeline:
-    """Turns frames into targets, and hands them to an arm. Use it from one thread at a time."""
+    """Turns frames into targets, and hands them to arms. Use it from one thread at a time.
+
+    An `arm` is one of the names in the setting `arms`, or "" if there are none.
+    """
 
     def __init__(
         self, settings: PickingSettings, crop: Crop, detect: Callable[[Image], Detections] | None
@@ -45,15 +48,25 @@ class Pipeline:
         """Seconds that each stage took on the last frame."""
         self.warnings: tuple[str, ...] = ()
         """What should be mended, though the last frame could be used."""
+        self.offers: dict[str, Targets] = {}
+        """The last frame's fruit, as each arm can pick them."""
+        self.claims = Claims(settings, crop)
         self._settings, self._crop, self._detect = settings, crop, detect
         self._mask = ImageMask(settings.image_mask) if settings.image_mask else None
         self._trust = Trust()
         self._lap_start = 0.0
-        self._latest: Targets | None = None
+        self._sensor: Sensor | None = None
         self._start(first_id=0)
+
+    @property
+    def landmarks(self) -> int:
+        """How many recent fruit the camera's mount has been checked against, as it moved."""
+        parallax = self._fruit_map.mount.parallax
+        return len(parallax.pairs) if parallax.has_evidence else 0
 
     def reset(self) -> None:
         """Forgets all fruit and any claim. Ids are never used again."""
+        self.claims.reset()
         self._start(self._fruit_map.tracker.next_id)
 
     def reconfigure(self, settings: PickingSettings) -> None:
@@ -61,14 +74,16 @@ class Pipeline:
         old = self._settings
         if settings.image_mask != old.image_mask:
             self._mask = ImageMask(settings.image_mask) if settings.image_mask else None
-        self._settings = self._claims.settings = settings
-        anchors = ("target_frame", "camera_is_fixed", "tracking")
+        self._settings = settings
+        self.claims.reconfigure(settings)
+        anchors = ("target_frame", "camera_is_fixed", "tracking", "arms")
         if any(getattr(settings, name) != getattr(old, name) for name in anchors):
             self.reset()
 
     def process(self, frame: Frame, detections: Detections | None = None) -> Targets:
         """Every fruit in the frame, best first. Given `detections` replace the detector's.
 
+        With several arms, each fruit is given as it is for the arm that can pick it best.
         A frame that is not trusted gives targets with a `fault`, and changes nothing.
         """
         self.timings, self.warnings, self._lap_start = {}, (), time.perf_counter()
@@ -79,7 +94,11 @@ class Pipeline:
             self._lap("detect")
         self._check(frame, detections)
         detections = graded(detections, self._crop)
-        anchor = self._settings.target_frame or self._settings.arm_frame
+        frames = (
+            self._settings.target_frame,
+            *(a.arm_frame for a in self._settings.by_arm.values()),
+        )
+        anchor = next(filter(None, frames), "")
         verdict = self._trust.judge(frame, anchor, is_cropped=self._settings.image_is_cropped)
         self.warnings = verdict.warnings
 
@@ -90,48 +109,77 @@ class Pipeline:
             x, y = np.clip(middles, 0, (width - 1, height - 1)).astype(np.intp).T
             detections = detections[~mask[y, x]]
         if frame.depth is None or frame.camera is None:
-            self._latest = self._targets(frame, _Rows(detections), np.eye(4), verdict.fault)
-        else:
-            sensor = Sensor(
-                color=np.ascontiguousarray(frame.color),
-                depth=frame.depth,
-                camera=frame.camera,
-                scene=detections.scene or SceneMap.unknown(),
-                poses=frame.poses,
-                keep_out=self._settings.keep_out_regions,
-                robot_mask=mask,
-            )
-            self._latest = self._process_in_3d(frame, sensor, detections, verdict.fault)
-        return self._latest
+            return self._unjudged(frame, _Rows(detections), np.eye(4), verdict.fault)
+        sensor = Sensor(
+            color=np.ascontiguousarray(frame.color),
+            depth=frame.depth,
+            camera=frame.camera,
+            scene=detections.scene or SceneMap.unknown(),
+            poses=frame.poses,
+            keep_out=self._settings.keep_out_regions,
+            robot_mask=mask,
+        )
+        return self._process_in_3d(frame, sensor, detections, verdict.fault)
 
     def census(self) -> Census:
         """The distinct fruit since the start or the last reset."""
-        return self._fruit_map.census(self._claims.ended)
+        return self._fruit_map.census(self.claims.ended)
 
-    def claim(self, now_ns: int) -> Claim:
-        """Holds the best target for the arm, or raises a ClaimError that says why it cannot."""
-        return self._claims.claim(self._latest, now_ns)
+    def claim(self, now_ns: int, arm: str = "", fruit_id: int | None = None) -> Claim:
+        """Holds the best target, or the named one, or raises a ClaimError that says why not.
 
-    def live_claim(self, now_ns: int) -> Claim | None:
+        Where there are peers, call `ask`, and `claims.grant` once they have heard of it.
+        """
+        self.ask(now_ns, arm, fruit_id)
+        if not (claim := self.claims.grant(arm, now_ns)):
+            raise ClaimError("the other nodes have not agreed to the claim")
+        return claim
+
+    def ask(self, now_ns: int, arm: str = "", fruit_id: int | None = None) -> None:
+        if arm not in self._choosers:
+            raise ClaimError(f"there is no arm {arm!r}: arms is {list(self._settings.arms)}")
+        targets = self.offers.get(arm)
+        if targets is not None and targets.fault:
+            raise ClaimError(f"no target is on offer: {targets.fault}")
+        latest = (targets, self._sensor) if targets is not None and self._sensor else None
+        self.claims.ask(arm, latest, now_ns, fruit_id)
+
+    def live_claim(self, now_ns: int, arm: str = "") -> Claim | None:
         """It outlasts blindness, as an arm often hides the camera, but not a camera that lies."""
-        claim = self._claims.live(now_ns)
-        if claim and self._latest is not None and self._latest.fault not in (None, BLACK, NO_DEPTH):
+        claim, targets = self.claims.live(arm, now_ns), self.offers.get(arm)
+        if claim and targets is not None and targets.fault not in (None, BLACK, NO_DEPTH):
             return replace(claim, obstacle=Reason.UNTRUSTED)
         return claim
 
-    def report(self, success: bool, now_ns: int) -> None:
-        self._claims.report(success, now_ns)
-        self._chooser.look_afresh()
+    def report(self, success: bool, now_ns: int, arm: str = "") -> None:
+        self.claims.report(arm, success, now_ns)
+        for chooser in self._choosers.values():
+            chooser.look_afresh()
 
-    def release(self, now_ns: int) -> None:
-        self._claims.release(now_ns)
+    def release(self, now_ns: int, arm: str = "") -> None:
+        self.claims.release(arm, now_ns)
+
+    def obstacles(self) -> Callable[[], tuple[Floats, Floats]] | None:
+        """For a trusted frame: what finds its obstacles, for the camera and in `target_frame`.
+
+        That is slow, and may be called from another thread.
+        """
+        if not (sensor := self._sensor):
+            return None
+        pose = self._pose_of(sensor)
+        claimed = np.concatenate([np.empty((0, 4)), *(held.spheres for held in self.claims.held)])
+        claimed[:, :3] = transformed(inverted(pose), claimed[:, :3])
+        return lambda: (points := find_obstacles(sensor, claimed), transformed(pose, points))
 
     def _start(self, first_id: int) -> None:
         self._fruit_map = FruitMap(self._crop, first_id)
-        self._chooser = Chooser(self._crop)
-        self._claims = Claims(self._settings, self._crop)
-        self._base = BaseWatch()
-        self._latest, self._trusted_ns = None, 0
+        self._choosers = {arm: Chooser(self._crop) for arm in self._settings.by_arm}
+        self.offers, self._sensor, self._trusted_ns = {}, None, 0
+
+    def _pose_of(self, sensor: Sensor) -> Pose:
+        """`target_from_camera`."""
+        name = self._settings.target_frame
+        return pose_of(name, sensor.poses) if name else np.eye(4)
 
     @property
     def _up(self) -> Floats:
@@ -163,8 +211,7 @@ class Pipeline:
     def _process_in_3d(
         self, frame: Frame, sensor: Sensor, detections: Detections, fault: str | None
     ) -> Targets:
-        settings, crop = self._settings, self._crop
-        pose = pose_of(settings.target_frame, frame.poses) if settings.target_frame else np.eye(4)
+        settings, crop, pose = self._settings, self._crop, self._pose_of(sensor)
         sightings = locate(sensor, detections, crop, self._up @ pose[:3, :3], settings.ripe_hue)
         if settings.keep_out:
             kept = ~sensor.is_robot(sightings["center"])
@@ -175,7 +222,7 @@ class Pipeline:
         fault = fault or size_fault(sizes[is_single[rows.located]], crop)
         self._lap("locate")
         if fault:
-            return self._targets(frame, rows, pose, fault)
+            return self._unjudged(frame, rows, pose, fault)
         return self._track_and_choose(frame, sensor, rows, pose)
 
     def _track_and_choose(self, frame: Frame, sensor: Sensor, rows: "_Rows", pose: Pose) -> Targets:
@@ -183,42 +230,76 @@ class Pipeline:
             if frame.stamp_ns < self._trusted_ns:
                 self.reset()
             self._trusted_ns = frame.stamp_ns
-            self._claims.advance(frame.stamp_ns)
-        settings, claims, located = self._settings, self._claims, rows.located
-        sightings, classes = rows.estimates[located], rows.detections.classes[located]
-        fruit = self._fruit_map.observe(
-            sightings, classes, frame, sensor, pose, settings, claims.held_id, claims.ended
+            self.claims.advance(frame.stamp_ns)
+        settings, claims, fruit_map = self._settings, self.claims, self._fruit_map
+        sightings, classes = rows.estimates[rows.located], rows.detections.classes[rows.located]
+        fruit = fruit_map.observe(
+            sightings,
+            classes,
+            frame,
+            sensor,
+            pose,
+            settings,
+            claims.held_ids.values(),
+            claims.ended,
         )
-        is_jolted = self._base.is_jolted(frame, pose, settings.arm_frame)
+        if fruit_map.jump is not None:
+            claims.peers.shift(fruit_map.jump)
+        self.warnings += mount_advice(settings, fruit_map.mount)
         self._lap("track")
 
+        rows.ids[rows.located], rows.estimates[rows.located] = fruit.ids, fruit.estimates
         people = find_people(sensor, settings, rows.detections)
-        up = self._up @ pose[:3, :3]
-        choice = self._chooser.choose(fruit, sensor, people, settings, claims, up)
-        self._fruit_map.remember(list(map(status_of, choice.reasons)))
-        rows.ids[located], rows.estimates[located] = fruit.ids, fruit.estimates
-        rows.estimates["covariance"][located] = choice.covariances
-        rows.costs[located], rows.approaches[located] = choice.costs, choice.approaches
-        for row, reason in zip(located.tolist(), choice.reasons, strict=True):
-            rows.reasons[row] = reason
-        targets = self._targets(frame, rows, pose, None)
-        if (held_id := claims.held_id) is not None:
-            held = fruit.ids == held_id
+        choices = {arm: self._choose(arm, fruit, sensor, people, pose) for arm in self._choosers}
+        offers = {a: self._targets(frame, rows.judged(c), pose, None) for a, c in choices.items()}
+        best = best_of(list(choices.values()))
+        fruit_map.remember(list(map(status_of, best.reasons)))
+        for arm, held_id in claims.held_ids.items():
+            held, choice, targets = fruit.ids == held_id, choices[arm], offers[arm]
             view = Observation(
                 sensor=sensor,
                 target_from_camera=pose,
+                targets=targets,
                 seen=targets[targets.ids == held_id] if choice.precise[held].any() else None,
                 sighting=sightings[held],
                 others=fruit.others,
                 people=people,
+                mount_error=fruit_map.mount.error,
                 is_swaying=bool(choice.swaying[held].any()),
-                has_vanished=self._fruit_map.tracker.has_vanished(held_id),
+                has_vanished=fruit_map.tracker.has_vanished(held_id),
                 has_jumped=fruit.has_jumped,
-                is_jolted=is_jolted,
+                is_jolted=fruit_map.base.is_jolted,
             )
-            claims.check(view)
-        self.warnings += advice(settings, self._crop, choice.reasons)
+            claims.check(arm, view)
+        self.offers, self._sensor = offers, sensor
+        targets = (
+            offers[""] if "" in offers else self._targets(frame, rows.judged(best), pose, None)
+        )
         self._lap("choose")
+        return targets
+
+    def _choose(self, arm: str, fruit: Fruit, sensor: Sensor, people: Floats, pose: Pose) -> Choice:
+        settings, now_ns = self._settings.by_arm[arm], self._trusted_ns
+        centers, diameters = (
+            transformed(pose, fruit.estimates["center"]),
+            fruit.estimates["diameter"],
+        )
+        histories = self.claims.histories(arm, fruit.ids, centers, diameters, now_ns)
+        up = self._up @ pose[:3, :3]
+        choice = self._choosers[arm].choose(fruit, sensor, people, settings, histories, up)
+        spheres, approaches = (
+            np.column_stack([centers, diameters / 2]),
+            choice.approaches @ pose[:3, :3].T,
+        )
+        for row in self.claims.crossed(arm, spheres, approaches, now_ns).nonzero()[0].tolist():
+            choice.reasons[row] = choice.reasons[row] or Reason.OTHER_ARM
+        said = advice(settings, self._crop, choice.reasons)
+        self.warnings += tuple(text for text in said if text not in self.warnings)
+        return choice
+
+    def _unjudged(self, frame: Frame, rows: "_Rows", pose: Pose, fault: str | None) -> Targets:
+        targets = self._targets(frame, rows, pose, fault)
+        self.offers, self._sensor = dict.fromkeys(self._choosers, targets), None
         return targets
 
     def _targets(self, frame: Frame, rows: "_Rows", pose: Pose, fault: str | None) -> Targets:
@@ -263,3 +344,12 @@ class _Rows:
         ]
         self.costs: Floats = -detections.scores.astype(float)
         self.approaches: Floats = unit(self.estimates["center"])
+
+    def judged(self, choice: Choice) -> "_Rows":
+        """These rows, with one arm's verdicts in place of any earlier ones."""
+        located = self.located
+        self.estimates["covariance"][located] = choice.covariances
+        self.costs[located], self.approaches[located] = choice.costs, choice.approaches
+        for row, reason in zip(located.tolist(), choice.reasons, strict=True):
+            self.reasons[row] = reason
+        return self

@@ -34,6 +34,10 @@ class NodeSettings(SettingsGroup):
         bounds=(0.05, 60),
         live=True,
     )
+    peers_topic: str = setting(
+        "/picking_perception_peers",
+        "Where nodes with the same target_frame share claims and outcomes. Empty: they do not.",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +75,12 @@ def _read_file(file: Path) -> dict[str, Any]:
         raise SettingsError("expected lines of the form 'name: value'")
     sections = dict(_ros_sections(document, ""))
     values = _own_values(sections) if sections else document
-    return {name: value for name, value in values.items() if not belongs_to_ros(name)}
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        if not belongs_to_ros(name):
+            is_arm = isinstance(value, dict)
+            flat |= {f"{name}.{own}": x for own, x in value.items()} if is_arm else {name: value}
+    return flat
 
 
 def _ros_sections(level: dict[str, Any], node: str) -> Iterator[tuple[str, dict[str, Any]]]:

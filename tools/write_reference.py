@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from picking_perception.detection.settings import DetectionSettings
-from picking_perception.picking.settings import PickingSettings
+from picking_perception.picking.settings import ArmSettings, PickingSettings
 from picking_perception.settings import NodeSettings
 from picking_perception.sources.settings import SourceSettings
 
@@ -13,6 +13,7 @@ MARK = "<!-- `make reference` writes the rest of this page. -->"
 GROUPS = {
     "Inputs": SourceSettings,
     "Detection": DetectionSettings,
+    "Each arm": ArmSettings,
     "Picking": PickingSettings,
     "Node": NodeSettings,
 }
@@ -21,7 +22,8 @@ GROUPS = {
 def table(group):
     yield "| setting | default | allowed | live | meaning |"
     yield "|---|---|---|---|---|"
-    for declared in group.declarations():
+    inherited = [*group.__base__.declarations()]
+    for declared in [*group.declarations()][len(inherited) :]:
         default, live = json.dumps(declared.default), "yes" if declared.live else ""
         cells = f"`{declared.name}`", f"`{default}`", declared.allowed, live, declared.help
         yield f"| {' | '.join(cells)} |"

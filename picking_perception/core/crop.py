@@ -1,5 +1,6 @@
 """What a model's classes mean for picking."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -35,6 +36,10 @@ class Crop:
 
     def is_for_picking(self, fruit_class: FruitClass) -> bool:
         return fruit_class.pick and self.size_is_stated
+
+    @property
+    def is_apple(self) -> bool:
+        return any(re.search("(?<!pine)apple", label.lower()) for label in self.labels)
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -53,6 +53,11 @@ def distances_to_segments(points: Floats, ends: Floats) -> Floats:
     return lengths(offsets - share[..., None] * along)
 
 
+def cross_matrices(vectors: Floats) -> Floats:
+    """For each of `vectors` (..., 3), the matrix that gives its cross product with another."""
+    return np.asarray(np.cross(np.eye(3), vectors[..., None, :]))
+
+
 def squared_distances(first: Floats, second: Floats) -> Floats:
     """Between every point of `first` (rows) and every point of `second`."""
     return np.abs(dot(first, first)[:, None] + dot(second, second) - 2 * first @ second.T)

@@ -33,6 +33,7 @@ class Reason(str, Enum):
     FRUIT = "fruit", Status.BLOCKED
     UNSEEN = "unseen", Status.BLOCKED
     PERSON = "person", Status.BLOCKED
+    OTHER_ARM = "other_arm", Status.BLOCKED
     UNCONFIRMED = "unconfirmed", Status.UNCONFIRMED
     JUMPED = "jumped", Status.UNCONFIRMED
     SWAYING = "swaying", Status.UNCERTAIN
@@ -51,7 +52,9 @@ class Reason(str, Enum):
     REACH = "reach", Status.OUT_OF_REACH
     RESTING = "resting", Status.OUT_OF_REACH
     RELEASED = "released", Status.OUT_OF_REACH
+    LARGE = "large", Status.OUT_OF_REACH
     UNRIPE = "unripe", Status.UNRIPE
+    SMALL = "small", Status.UNRIPE
     DEFECTIVE = "defective", Status.DEFECTIVE
     FAILED = "failed", Status.FAILED
     PICKED = "picked", Status.PICKED

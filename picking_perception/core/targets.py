@@ -48,6 +48,11 @@ class Targets:
     def statuses(self) -> tuple[Status, ...]:
         return tuple(map(status_of, self.reasons))
 
+    @property
+    def spheres(self) -> Floats:
+        """(n, 4): each centre and radius."""
+        return np.column_stack([self.centers, self.diameters / 2])
+
     def withheld(self, fault: str | None) -> "Targets":
         """With a fault, the same fruit with none on offer."""
         if not fault:

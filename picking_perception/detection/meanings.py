@@ -61,9 +61,7 @@ def stated(crop: Crop, pick: Sequence[str], diameter_range: Sequence[float]) -> 
             )
     if pick:
         others = [name for name in pick if "apple" not in _words(name)]
-        is_apple = crop.diameter_range == Crop.diameter_range and any(
-            "apple" in _words(name) for name in crop.labels
-        )
+        is_apple = crop.diameter_range == Crop.diameter_range and crop.is_apple
         classes = tuple(
             replace(c, pick=True, ripe=True, occluded=False)
             if c.name in pick

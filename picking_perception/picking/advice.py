@@ -8,9 +8,32 @@ from picking_perception.core.crop import Crop
 from picking_perception.core.geometry import error_bounds
 from picking_perception.core.reasons import Reason
 from picking_perception.picking.settings import PickingSettings
+from picking_perception.picking.sightings import SHIFT_SIGMAS
+from picking_perception.picking.track.mount import MountWatch
 
 _SIGMAS = float(error_bounds(np.eye(3)))
 """The 99% bound of an error whose standard deviation is 1 on each axis."""
+_LEAST_TRAVEL_ERROR = 0.01
+
+
+def mount_advice(settings: PickingSettings, mount: MountWatch) -> tuple[str, ...]:
+    found, cure = [], "run `picking-perception calibrate`, and start the node again"
+    if mount.error > SHIFT_SIGMAS * settings.hand_eye_error:
+        sign = (
+            "all the fruit have stepped aside at once, so the camera was knocked or the base slid"
+            if mount.is_knocked
+            else "still fruit move with the camera, so its calibration or the odometry is wrong"
+        )
+        found.append(
+            f"{sign}: centres are {1000 * mount.error:.0f} mm off or more, and their covariance "
+            f"is widened to match; {cure}"
+        )
+    if (share := mount.parallax.travel_error) > _LEAST_TRAVEL_ERROR:
+        found.append(
+            f"odometry and depth disagree by {share:.1%} on how far the base has gone: if the "
+            f"odometry is right, every depth is that much off; {cure}"
+        )
+    return tuple(found)
 
 
 def advice(
@@ -18,7 +41,9 @@ def advice(
 ) -> tuple[str, ...]:
     found, tolerance = [], settings.tolerance_for(crop)
     own_bound = _SIGMAS * settings.hand_eye_error
-    if own_bound > tolerance or (Reason.CALIBRATION in reasons and None not in reasons):
+    if own_bound > tolerance or (
+        own_bound and Reason.CALIBRATION in reasons and None not in reasons
+    ):
         found.append(
             f"no fruit can be offered: a hand_eye_error of {settings.hand_eye_error:g} m on each "
             f"axis uses up {1000 * own_bound:.1f} mm of the {1000 * tolerance:g} mm tolerance; "

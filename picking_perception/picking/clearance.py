@@ -1,6 +1,5 @@
 """Whether given paths of the gripper touch another fruit, or wood too thin for a sparse look."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +8,9 @@ from picking_perception.core.arrays import Bools, Floats, Ints
 from picking_perception.core.geometry import dot, lengths, squared_distances, unit
 from picking_perception.core.scene import Material
 from picking_perception.picking.color import color_codes
+from picking_perception.picking.gripper import Section
 from picking_perception.picking.rigidity import gives_way, looks_like_skin
-from picking_perception.picking.sampling import Pattern, Sensor
+from picking_perception.picking.sampling import Pattern, Samples, Sensor
 from picking_perception.picking.settings import PickingSettings
 
 MARGIN = 0.005
@@ -37,6 +37,37 @@ class Wood:
     """With no depth, so that it may be in the path: a twig too near or too thin to measure."""
 
 
+@dataclass(frozen=True)
+class Look:
+    """Rays that cover one section of each of n paths."""
+
+    samples: Samples
+    rays: Floats
+    """(n, 3, s), in the camera's frame."""
+    points: Floats
+    """Where they end. One with no depth ends at the camera."""
+    centers: Floats
+    directions: Floats
+    section: Section
+
+    @classmethod
+    def along(cls, sensor: Sensor, centers: Floats, directions: Floats, section: Section) -> "Look":
+        middles, spans, section = _covering_planes(centers, directions, section)
+        samples, reach = sensor.read_around(middles, spans, _PATTERN)
+        plane = np.concatenate([spans, middles[:, None]], axis=1).astype(np.float32)
+        rays = plane.transpose(0, 2, 1) @ _PLANE
+        return cls(samples, rays, rays * reach[:, None], centers, directions, section)
+
+    def placed(self, points: Floats) -> tuple[Bools, Floats]:
+        """Whether points (n, 3, s) are in the section, and their squared distance to its fruit."""
+        offsets = points - self.centers[..., None].astype(np.float32)
+        back = -(self.directions[:, None].astype(np.float32) @ offsets)[:, 0]
+        squares = np.einsum("nks,nks->ns", offsets, offsets)
+        start, end, radius = (part[:, None] for part in self.section)
+        along = (back > start - MARGIN / 2) & (back < end)
+        return along & (squares - np.square(back) < np.square(radius)), squares
+
+
 def find_wood(
     sensor: Sensor,
     settings: PickingSettings,
@@ -49,28 +80,23 @@ def find_wood(
 
     `errors` says how far the depth of each fruit's own skin may stand out of its sphere.
     """
-    widths = settings.gripper_radius + margins
-    middles, spans, extents = _covering_planes(settings, spheres, directions, widths)
-    samples, reach = sensor.read_around(middles, spans, _PATTERN)
-    plane = np.concatenate([spans, middles[:, None]], axis=1).astype(np.float32)
-    rays = plane.transpose(0, 2, 1) @ _PLANE
-    centers, radii = spheres[:, :3, None].astype(np.float32), spheres[:, 3:].astype(np.float32)
+    counts = np.zeros((2, len(spheres)), int)
+    for section in settings.gripper.sections(spheres[:, 3], margins):
+        look = Look.along(sensor, spheres[:, :3], directions, section)
+        counts += _count_wood(sensor, settings.least_range, look, spheres[:, 3:], errors)
+    return Wood(*counts)
 
-    def placed(points: Floats) -> tuple[Bools, Floats]:
-        """Whether points (n, 3, s) are in their path, and their squared distance to its fruit."""
-        offsets = points - centers
-        back = -(directions[:, None].astype(np.float32) @ offsets)[:, 0]
-        squares = np.einsum("nks,nks->ns", offsets, offsets)
-        along = (back > radii - MARGIN / 2) & (back < radii + extents[:, None])
-        return along & (squares - np.square(back) < np.square(widths)[:, None]), squares
 
-    points, has_depth = rays * reach[:, None], reach > 0
-    in_path, squares = placed(points)
+def _count_wood(
+    sensor: Sensor, least_range: float, look: Look, radii: Floats, errors: Floats
+) -> tuple[Ints, Ints]:
+    samples, rays, points, centers = look.samples, look.rays, look.points, look.centers
+    has_depth = samples.depths > 0
+    in_path, squares = look.placed(points)
     skin = has_depth & (squares < np.square(_SKIN_SLACK * radii + errors[:, None]))
     # How far from the fruit's centre each ray passes, in radii, squared.
-    misses = lengths(spheres[:, :3])[:, None] ** 2 - (centers.transpose(0, 2, 1) @ rays)[
-        :, 0
-    ] ** 2 / np.einsum("nks,nks->ns", rays, rays)
+    along = (centers[:, None].astype(np.float32) @ rays)[:, 0]
+    misses = dot(centers, centers)[:, None] - along**2 / np.einsum("nks,nks->ns", rays, rays)
     misses /= np.square(radii)
 
     materials = sensor.scene.at(samples.pixels)
@@ -78,13 +104,11 @@ def find_wood(
     holes = ~(has_depth | samples.outside | samples.robot)
     holes &= (materials == Material.RIGID) | (materials == Material.PERSON)
     may_be_in_path = misses < _WELL_ON_FRUIT**2
-    nearest = spheres[:, 2] - directions[:, 2] * (spheres[:, 3] + extents)
-    if (nearest - widths < settings.least_range).any():
+    nearest = centers[:, 2] - look.directions[:, 2] * look.section.end
+    if (nearest - look.section.radius < least_range).any():
         for share in (0.1, 0.55, 1.0):
-            depths = np.minimum(
-                nearest + share * (settings.least_range - nearest), settings.least_range
-            )
-            may_be_in_path |= placed(rays * (depths[:, None] / rays[:, 2])[:, None])[0]
+            depths = np.minimum(nearest + share * (least_range - nearest), least_range)
+            may_be_in_path |= look.placed(rays * (depths[:, None] / rays[:, 2])[:, None])[0]
     holes &= may_be_in_path
 
     if len(rows := np.flatnonzero((wood | holes).any(axis=1))):
@@ -95,19 +119,19 @@ def find_wood(
         holes[rows] &= foreign
         hit = points.transpose(0, 2, 1)[wood]
         wood[wood] = ~(sensor.is_robot(hit) | gives_way(sensor, samples.pixels[:, wood], hit))
-        fruit_depths = spheres[np.nonzero(holes)[0], 2]
+        fruit_depths = centers[np.nonzero(holes)[0], 2]
         holes[holes] = ~sensor.may_meet_robot(rays.transpose(0, 2, 1)[holes], fruit_depths)
     unmeasured = holes.sum(axis=1)
-    return Wood(wood.sum(axis=1), unmeasured * (unmeasured > _LEAST_HOLE * len(_STEPS)))
+    return wood.sum(axis=1), unmeasured * (unmeasured > _LEAST_HOLE * len(_STEPS))
 
 
 def _covering_planes(
-    settings: PickingSettings, spheres: Floats, directions: Floats, widths: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """Each path's middle, the axes of a patch there that covers it in the image, and its length."""
-    tips = spheres[:, :3] - directions * spheres[:, 3:]
+    centers: Floats, directions: Floats, section: Section
+) -> tuple[Floats, Floats, Section]:
+    """Each section's middle, the axes of a patch there that covers it, and the part looked at."""
+    tips, widths = centers - directions * section.start[:, None], section.radius
     room = (tips[:, 2] - _NEAREST_SEEN) / np.maximum(directions[:, 2], 1e-6)
-    extents = np.clip(room, 0, settings.gripper_length + MARGIN)
+    extents = np.clip(room, 0, section.end - section.start + MARGIN)
     middles = tips - directions * extents[:, None] / 2
     middles[:, 2] = np.maximum(middles[:, 2], _NEAREST_SEEN)
     sights = unit(middles)
@@ -117,7 +141,8 @@ def _covering_planes(
     halves = widths + np.sqrt(np.abs(1 - cosines**2)) * extents / 2
     nearness = 1 - np.abs(cosines) * extents / 2 / lengths(middles)
     spans = np.stack([np.cross(across, sights) * halves[:, None], across * widths[:, None]], axis=1)
-    return middles, spans / np.maximum(nearness, 1 / _MOST_MAGNIFIED)[:, None, None], extents
+    spans /= np.maximum(nearness, 1 / _MOST_MAGNIFIED)[:, None, None]
+    return middles, spans, section._replace(end=section.start + extents)
 
 
 def meets_fruit(
@@ -128,16 +153,16 @@ def meets_fruit(
     margins: Floats,
 ) -> Bools:
     """Which paths (n, k) touch another fruit, of which the camera may see only a part, or none."""
-    widths, length = settings.gripper_radius + margins, settings.gripper_length
     apart = np.sqrt(squared_distances(spheres[:, :3], others[:, :3]))
-    near = apart < spheres[:, 3:] + others[:, 3] + math.hypot(widths.max(), length)
-    rows, columns = np.nonzero(near & (apart > spheres[:, 3:]))  # anything nearer is itself
-    offsets = spheres[rows, :3] - others[columns, :3]
-    back = (directions[rows] @ offsets[..., None])[..., 0]
-    aside = np.sqrt(np.abs(apart[rows, columns, None] ** 2 - back**2))
-    past_ends = np.abs(back - spheres[rows, 3:] - length / 2) - length / 2
-    gaps = np.hypot(np.maximum(aside - widths[rows, None], 0), np.maximum(past_ends, 0))
-    pairs, paths = np.nonzero(gaps < others[columns, 3:])
     meets = np.zeros(directions.shape[:2], bool)
-    meets[rows[pairs], paths] = True
+    for start, end, radius in settings.gripper.sections(spheres[:, 3], margins):
+        near = apart < np.hypot(radius, end)[:, None] + others[:, 3]
+        rows, columns = np.nonzero(near & (apart > spheres[:, 3:]))  # anything nearer is itself
+        offsets = spheres[rows, :3] - others[columns, :3]
+        back = (directions[rows] @ offsets[..., None])[..., 0]
+        aside = np.sqrt(np.abs(apart[rows, columns, None] ** 2 - back**2))
+        past_ends = np.maximum(start[rows, None] - back, back - end[rows, None])
+        gaps = np.hypot(np.maximum(aside - radius[rows, None], 0), np.maximum(past_ends, 0))
+        pairs, paths = np.nonzero(gaps < others[columns, 3:])
+        meets[rows[pairs], paths] = True
     return meets

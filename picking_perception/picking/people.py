@@ -57,7 +57,6 @@ def near_people(
     """Which fruit (n, 4: centre and radius), with the paths to them, are within person_distance."""
     if not len(people):
         return np.zeros(len(spheres), bool)
-    starts = spheres[:, :3] - directions * (spheres[:, 3:] + settings.gripper_length)
-    gaps = distances_to_segments(people, np.stack([starts, spheres[:, :3]], axis=1)).min(axis=0)
-    widths = np.maximum(spheres[:, 3], settings.gripper_radius)
+    ends, widths = settings.gripper.capsules(spheres, directions)
+    gaps = distances_to_segments(people, ends).min(axis=0)
     return np.asarray(gaps - widths < settings.person_distance)

@@ -7,6 +7,10 @@ import numpy as np
 from picking_perception.core.arrays import Array, Bools, Floats, Ints, Pose
 from picking_perception.core.geometry import transformed
 
+PLAINLY_SEEN = 0.7
+"""The share of a fruit that must show, for it to serve as a landmark."""
+SHIFT_SIGMAS = 2.5
+"""A swing, or a shift of the camera, counts as an error of this many standard deviations."""
 SIGHTING = np.dtype(
     [
         ("center", float, 3),
@@ -40,6 +44,8 @@ class Fruit:
     """It has moved more than once of late, as a fruit that was only nudged has not."""
     others: Floats
     """(m, 4): centre and radius of every fruit known to be near, in view or not."""
+    mount_error: Floats
+    """How far the camera's mount is seen to misplace it, in metres."""
     has_jumped: bool
     """Odometry jumped in one of the last few frames."""
 

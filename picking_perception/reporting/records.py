@@ -8,7 +8,7 @@ import numpy as np
 from picking_perception.core.arrays import Array
 from picking_perception.core.reasons import status_of
 from picking_perception.core.targets import Targets
-from picking_perception.picking.claims import Claim
+from picking_perception.picking.handover.claims import Claim
 
 Record = dict[str, Any]
 _NO_3D = "there is no depth, so there are only 2D detections"

@@ -1,7 +1,6 @@
 """The lifecycle node: its states, its parameters and its services."""
 
 import gc
-import json
 import time
 from collections.abc import Callable
 from functools import partial
@@ -11,16 +10,15 @@ from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 from rclpy.parameter import Parameter
-from std_srvs.srv import SetBool, Trigger
 
-from picking_perception.core.errors import PickingError, SettingsError
-from picking_perception.reporting.records import claim_record
+from picking_perception.core.errors import PickingError
 from picking_perception.ros.head_start import HeadStart
 from picking_perception.ros.health.diagnostics import Diagnostics, Health
 from picking_perception.ros.health.examination import examine
 from picking_perception.ros.outputs import Outputs
-from picking_perception.ros.parameters import declare_settings, with_parameters
+from picking_perception.ros.parameters import check_live, declare_settings, with_parameters
 from picking_perception.ros.perception import Perception, describe_error
+from picking_perception.ros.services import ArmServices
 from picking_perception.settings import NODE_NAME, Settings
 
 _BEAT, _SHORTEST_BEAT = 0.1, 0.005
@@ -55,12 +53,8 @@ class PerceptionNode(LifecycleNode):  # type: ignore[misc]
         self._diagnostics = Diagnostics(self)
         self._diagnosed: tuple[object, float] = (None, 0.0)
         self.add_on_set_parameters_callback(self._on_parameters)
-        for name, kind, act in (
-            ("~/claim", Trigger, self._claim),
-            ("~/report", SetBool, self._report),
-            ("~/release", Trigger, self._release),
-        ):
-            self.create_service(kind, name, partial(self._serve, act))
+        self._arm_services = ArmServices(self, self._configured, self._check_ready)
+        self._name_arms()
         for service in self.services:
             if service.srv_type is ChangeState:
                 service.callback = partial(self._refuse_invalid_transition, service.callback)
@@ -69,9 +63,9 @@ class PerceptionNode(LifecycleNode):  # type: ignore[misc]
         """Publishes what is due. Returns the seconds until it must be called again."""
         self._outputs.beat()
         if perception := self._perception:
-            perception.show_claim()
+            perception.show_claims()
         else:
-            self._outputs.show_claim(None)
+            self._outputs.show_claims({})
         time_left = self._outputs.time_left
         situation, now = (bool(time_left), self._idleness, self.failure), time.monotonic()
         if situation != self._diagnosed[0] or now - self._diagnosed[1] >= _DIAGNOSTICS_PERIOD:
@@ -127,6 +121,7 @@ class PerceptionNode(LifecycleNode):  # type: ignore[misc]
 
     def _configure(self) -> None:
         self.failure, self._idleness = None, f"loading the model {self.settings.model}"
+        self._name_arms()
         self._perception = Perception(self, self.settings, self._outputs, self._load)
         detector = self._perception.detector
         self.get_logger().info(
@@ -167,44 +162,22 @@ class PerceptionNode(LifecycleNode):  # type: ignore[misc]
         try:
             changed = with_parameters(self.settings, {each.name: each for each in parameters})
             if self._perception:
-                for declared in changed.declarations():
-                    name = declared.name
-                    if not declared.live and getattr(changed, name) != getattr(self.settings, name):
-                        raise SettingsError(
-                            f"{name} can change only while the node is unconfigured: "
-                            "deactivate it and clean it up first"
-                        )
+                check_live(self.settings, changed)
                 self._perception.reconfigure(changed)
         except PickingError as error:
             return SetParametersResult(successful=False, reason=str(error))
         self.settings = changed
         return SetParametersResult(successful=True)
 
-    def _serve(self, act: Callable[[Any], str], request: Any, response: Any) -> Any:
-        try:
-            response.message, response.success = act(request), True
-            self._configured().show_claim()
-        except Exception as error:
-            response.message = describe_error(self, error)
-        return response
+    def _name_arms(self) -> None:
+        self._outputs.serve(self.settings.by_arm)
+        self._arm_services.serve(self.settings.by_arm)
 
-    def _claim(self, request: Trigger.Request) -> str:
-        with self._configured().pipeline() as (pipeline, now_ns):
-            if not self._outputs.time_left:
-                health = self._health()
-                cause = health.fault or self._idleness or health.summary
-                raise PickingError(f"no target is on offer: {cause}")
-            return json.dumps(claim_record(pipeline.claim(now_ns)))
-
-    def _report(self, request: SetBool.Request) -> str:
-        with self._configured().pipeline() as (pipeline, now_ns):
-            pipeline.report(request.data, now_ns)
-        return "picked" if request.data else "failed"
-
-    def _release(self, request: Trigger.Request) -> str:
-        with self._configured().pipeline() as (pipeline, now_ns):
-            pipeline.release(now_ns)
-        return "released"
+    def _check_ready(self) -> None:
+        if not self._outputs.time_left:
+            health = self._health()
+            cause = health.fault or self._idleness or health.summary
+            raise PickingError(f"no target is on offer: {cause}")
 
     def _refuse_invalid_transition(
         self, change_state: Callable[[Any, Any], Any], request: Any, response: Any

@@ -9,6 +9,7 @@ from rclpy.node import Node
 from rclpy.qos import QoSPolicyKind
 from rclpy.qos_overriding_options import QoSOverridingOptions
 
+from picking_perception.core.errors import SettingsError
 from picking_perception.settings import Settings, belongs_to_ros
 
 
@@ -39,6 +40,18 @@ def with_parameters(settings: Settings, parameters: Mapping[str, Any]) -> Settin
                 value = str(value)  # ROS takes a serial number for a whole number
             values[name] = declared.parsed(list(value) if isinstance(value, array) else value)
     return settings.updated(values)
+
+
+def check_live(old: Settings, new: Settings) -> None:
+    """Raises if they differ in a setting that a running node cannot change."""
+    for before, after in [(old, new), *zip(old.by_arm.values(), new.by_arm.values(), strict=False)]:
+        for declared in old.declarations():
+            name = declared.name
+            if not declared.live and getattr(before, name) != getattr(after, name):
+                raise SettingsError(
+                    f"{name} can change only while the node is unconfigured: "
+                    "deactivate it and clean it up first"
+                )
 
 
 def qos_overrides(node: Node, topic: str, role: str) -> QoSOverridingOptions:

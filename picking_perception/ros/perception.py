@@ -18,6 +18,7 @@ from picking_perception.ros.inputs.realsense import RealSenseSource
 from picking_perception.ros.inputs.source import Source
 from picking_perception.ros.inputs.topics import TopicSource
 from picking_perception.ros.outputs import Outputs
+from picking_perception.ros.peers import PeerLink
 from picking_perception.ros.staleness import staleness
 from picking_perception.settings import Settings
 
@@ -59,7 +60,14 @@ class Perception:
             self.detector = load(settings)
             undo.callback(self.detector.close)
             self._pipeline = Pipeline(settings, self.detector.model.crop, None)
+            self.peers: PeerLink | None = None
+            if settings.target_frame and settings.peers_topic:
+                self.peers = PeerLink(node, settings.peers_topic, self.pipeline)
             undo.pop_all()
+
+    @property
+    def landmarks(self) -> int:
+        return self._pipeline.landmarks
 
     @contextmanager
     def pipeline(self) -> Iterator[tuple[Pipeline, int]]:
@@ -72,14 +80,19 @@ class Perception:
             self._pipeline.reconfigure(settings)
             self.settings = settings
 
-    def show_claim(self) -> None:
+    def show_claims(self) -> None:
         """Gives way to a frame that holds the pipeline, so that the beat is never late."""
         if self._lock.acquire(blocking=False):
             try:
-                now_ns = self._node.get_clock().now().nanoseconds
-                self._outputs.show_claim(self._pipeline.live_claim(now_ns))
+                self._show_claims(self._node.get_clock().now().nanoseconds)
             finally:
                 self._lock.release()
+
+    def tell_claims(self) -> None:
+        """After a service has changed them."""
+        self.show_claims()
+        if self.peers:
+            self.peers.send()
 
     def start(self) -> None:
         self._check_stopped()
@@ -98,8 +111,14 @@ class Perception:
     def destroy(self) -> None:
         self.stop()
         self._check_stopped()
+        if self.peers:
+            self.peers.destroy()
         self.source.destroy()
         self.detector.close()
+
+    def _show_claims(self, now_ns: int) -> None:
+        arms = self.settings.by_arm
+        self._outputs.show_claims({arm: self._pipeline.live_claim(now_ns, arm) for arm in arms})
 
     def _check_stopped(self) -> None:
         if self._thread and self._thread.is_alive():
@@ -134,6 +153,7 @@ class Perception:
             targets = self._pipeline.process(frame, detections)
             now_ns = self._node.get_clock().now().nanoseconds
             age = (now_ns - (frame.stamp_ns or 0)) / 1e9
+            offers = {}
             if frame.depth is None:
                 warnings = (*filter(None, [targets.fault]), *self._pipeline.warnings)
                 self.outcome = Outcome(None, warnings)
@@ -141,10 +161,14 @@ class Perception:
                 # They may have grown stale in the last few milliseconds.
                 targets = targets.withheld(targets.fault or self._staleness(frame, start))
                 self.outcome = Outcome(targets.fault, self._pipeline.warnings)
-                self._outputs.answer(targets, self.settings)
-            self._outputs.show_claim(self._pipeline.live_claim(now_ns))
+                offers = {a: t.withheld(targets.fault) for a, t in self._pipeline.offers.items()}
+                self._outputs.answer(offers, self.settings)
+            self._show_claims(now_ns)
+            obstacles = self._pipeline.obstacles()
         self.source.meter.frame_answered(age, self._pipeline.timings | {"detect": detect_time})
-        self._outputs.describe(frame, targets, self.detector.model.crop.labels)
+        self._outputs.describe(frame, targets, offers, self.detector.model.crop.labels)
+        if obstacles:
+            self._outputs.show_obstacles(frame, targets.frame_id, obstacles)
 
     def _staleness(self, frame: Frame, start: float) -> str | None:
         now_ns = self._node.get_clock().now().nanoseconds

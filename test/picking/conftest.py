@@ -1,6 +1,7 @@
 """Scenes made of a few balls, where a test needs to place each thing exactly."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import pytest
@@ -38,10 +39,12 @@ class Stage:
     frame_ns = 100_000_000
 
     def __init__(self, crop=APPLE, camera=CAMERA, **settings):
-        self.settings = PickingSettings(**settings)
+        self.settings = PickingSettings().updated(settings)
         self.pipeline = Pipeline(self.settings, crop, None)
         self.camera, self.things, self.now_ns = camera, [], 0
         self.odometry_error = np.zeros(3)
+        self.mount_error = np.eye(4)
+        """Where /tf says that the camera is, in its true frame."""
         self.rng = np.random.default_rng(0)
         pixels = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), axis=-1)
         self._rays = camera.rays(pixels.astype(float)).astype(np.float32)
@@ -72,17 +75,26 @@ class Stage:
     def remove(self, thing):
         self.things = [other for other in self.things if other is not thing]
 
+    def _window(self, center, radii):
+        """The pixels that an ellipsoid may cover."""
+        if center[2] <= radii[2] or self.camera.lens:
+            return np.s_[:, :]
+        corners = self.camera.project(center + radii * [*product((-1, 1), repeat=3)])
+        (x1, y1), (x2, y2) = np.clip([corners.min(0), corners.max(0) + 2], 0, 10**5).astype(int)
+        return np.s_[y1:y2, x1:x2]
+
     def render(self, eye=(0, 0, 0), *, still=False, masks=False):
         depth = np.full(self._rays.shape[:2], 2.0, np.float32)
         owner = np.full(depth.shape, -1)
         for index, thing in enumerate(self.things):
             for center, radii in zip(thing.centers - eye, thing.radii, strict=True):
-                rays, middle = self._rays / radii, center / radii
+                window = self._window(center, radii)
+                rays, middle = self._rays[window] / radii, center / radii
                 squared, along = np.einsum("...i,...i", rays, rays), rays @ middle
                 chord = along**2 - squared * (middle @ middle - 1)
                 hit = (along - np.sqrt(np.abs(chord))) / squared
-                nearer = (chord > 0) & (hit > 0) & (hit < depth)
-                depth[nearer], owner[nearer] = hit[nearer], index
+                nearer = (chord > 0) & (hit > 0) & (hit < depth[window])
+                depth[window][nearer], owner[window][nearer] = hit[nearer], index
         color = np.uint8([thing.color for thing in self.things] + [(50, 90, 45)])[owner]
         color += self.rng.integers(0, 2, color.shape, np.uint8)
         depth += self.rng.normal(0, 0.002, depth.shape) * depth**2
@@ -101,6 +113,7 @@ class Stage:
         true, moved = np.eye(4), np.eye(4)
         true[:3, 3] = eye
         moved[:3, 3] = np.add(eye, self.odometry_error)
+        moved = moved @ self.mount_error
         frame = Frame(
             color=color,
             depth=Depth(np.rint(1000 * depth).astype(np.uint16) * (depth > 0.2), 0.001),
@@ -126,8 +139,8 @@ class Stage:
             targets = self.pipeline.process(*self.render(eye))
         return targets
 
-    def claim(self):
-        return self.pipeline.claim(self.now_ns).target
+    def claim(self, arm="", fruit_id=None):
+        return self.pipeline.claim(self.now_ns, arm, fruit_id).target
 
     @property
     def claimed(self):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from picking_perception.core.reasons import Status
-from picking_perception.picking.claims import ClaimError
+from picking_perception.picking.handover.claims import ClaimError
 
 NEAR, FAR = np.array([-0.1, 0.0, 0.6]), np.array([0.15, 0.0, 0.8])
 SECOND = 10**9

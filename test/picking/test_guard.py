@@ -190,3 +190,45 @@ def test_with_no_scene_map_a_leaf_in_the_path_is_rigid(holding):
     frame, boxes = stage.render()
     stage.pipeline.process(frame, replace(boxes, scene=None))
     assert stage.obstacle == "wood"
+
+
+@pytest.mark.parametrize("came_later", [True, False])
+def test_a_branch_that_runs_into_the_robots_own_box_empties_the_claim(make_stage, came_later):
+    box = "base -0.05 -0.05 0.45 0.05 0.05 0.64"
+    stage = make_stage(target_frame="rest", approach_cone=0.0, keep_out=(box,))
+    stage.fruit(PLACE)
+    if not came_later:
+        stage.branch(IN_PATH + (0, 0.045, 0))
+    stage.look(frames=3)
+    stage.claim()
+    stage.gripper((0, 0, 0.5), 0.02)
+    if came_later:
+        stage.branch(IN_PATH)
+    stage.look()
+    assert stage.obstacle == ("wood" if came_later else None)
+
+
+def test_odometry_that_drifts_while_the_arm_hides_the_fruit_empties_the_claim(holding):
+    stage = holding(others=[(0.25, 0, 0.8), (-0.25, 0.1, 0.85)])
+    stage.gripper((0, 0, 0.3), 0.04)
+    stage.look(frames=3)
+    assert stage.claimed is not None
+    for _ in range(6):
+        stage.odometry_error[0] += 0.004
+        stage.look()
+    assert stage.obstacle == "moved"
+
+
+def test_obstacles_are_what_is_rigid_but_for_the_robot_and_the_claimed_fruit(holding):
+    stage = holding(others=[(0.3, 0, 0.8)], keep_out=("base -0.25 -0.15 0.45 -0.15 -0.05 0.55",))
+    stage.gripper((-0.2, -0.1, 0.5), 0.04)
+    stage.leaf((-0.2, 0.1, 0.6), 0.05, 0.05)
+    stage.branch((0, 0.2, 0.9))
+    stage.look((0.05, 0, 0))
+    for_camera, points = stage.pipeline.obstacles()()
+    assert points - for_camera == pytest.approx(np.tile((0.05, 0, 0), (len(points), 1)))
+    on_branch = np.linalg.norm(points[:, 1:] - (0.2, 0.9), axis=1) < 0.012
+    on_other = np.linalg.norm(points - (0.3, 0, 0.8), axis=1) < 0.045
+    assert (on_branch | on_other).all()
+    assert np.ptp(points[on_branch, 0]) > 0.4
+    assert on_other.sum() > 20

@@ -8,7 +8,7 @@ import pytest
 from picking_perception import trust
 from picking_perception.core.frame import Depth
 from picking_perception.core.reasons import Status
-from picking_perception.picking.claims import ClaimError
+from picking_perception.picking.handover.claims import ClaimError
 from picking_perception.reporting.records import frame_record
 
 PLACE = np.array([0.0, 0.0, 0.6])

@@ -11,7 +11,7 @@ from picking_perception.core.detections import Detections
 from picking_perception.core.frame import Frame
 from picking_perception.core.reasons import Reason, Status
 from picking_perception.core.targets import Census, Targets
-from picking_perception.picking.claims import Claim
+from picking_perception.picking.handover.claims import Claim
 from picking_perception.reporting.annotate import STATUS_COLORS, annotate, annotate_targets
 from picking_perception.reporting.faults import MAX_KINDS, Fault, Faults
 from picking_perception.reporting.records import claim_record, frame_record

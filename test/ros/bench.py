@@ -3,6 +3,7 @@ import os
 import re
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 from diagnostic_msgs.msg import DiagnosticArray
@@ -28,6 +29,7 @@ class Bench(Rig):
     def __init__(self, shots, folder):
         super().__init__()
         self.folder, self._shots = folder, itertools.cycle(shots)
+        self._numbers = itertools.count()
 
     def launch(self, *assignments, ros=(), script=None):
         """`script` stands in for the command's entry point, to bring about what is hard to."""
@@ -64,7 +66,11 @@ class Bench(Rig):
         return self.node.get_clock().now().nanoseconds
 
     def shot(self):
-        return frame_messages(next(self._shots))
+        """No two are alike, or a frame that a busy node drops would make the next look frozen."""
+        frame = next(self._shots)
+        color = frame.color.copy()
+        color[0, 0, 0] = next(self._numbers) % 251
+        return frame_messages(replace(frame, color=color))
 
     def send(self, stamp_ns=None, **changes):
         """One frame. A change replaces one of its messages, or with None leaves it out."""

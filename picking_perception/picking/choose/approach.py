@@ -1,4 +1,4 @@
-"""The clearest straight path to each fruit, for a gripper that is a cylinder.
+"""The clearest straight path to each fruit, for a gripper made of cylinders.
 
 A place is known to be free only if the camera sees past it. So a path is judged by the rays that
 cross it: each must reach beyond the path's far side. Where each ray leaves each path depends only
@@ -22,6 +22,7 @@ from picking_perception.picking.clearance import (
     meets_fruit,
 )
 from picking_perception.picking.color import color_codes
+from picking_perception.picking.gripper import Gripper, Section
 from picking_perception.picking.rigidity import gives_way, looks_like_skin
 from picking_perception.picking.sampling import Pattern, Sensor
 from picking_perception.picking.settings import PickingSettings
@@ -79,9 +80,11 @@ class _Table:
 
 
 @lru_cache(maxsize=128)
-def _table(distance_step: int, size_step: int, radius: float, length: float, cone: float) -> _Table:
-    distance, skin = math.exp(distance_step * _STEP), math.exp(size_step * _STEP)
-    end = skin * math.exp(_STEP) + length
+def _table(distance_step: int, size_step: int, gripper: Gripper, cone: float) -> _Table:
+    distance = math.exp(distance_step * _STEP)
+    # For the smallest and the largest fruit that the table serves.
+    sections = gripper.sections(np.exp(np.array([size_step, size_step + 1]) * _STEP), MARGIN)
+    end, radius = max(s.end[1] for s in sections), max(s.radius[1] for s in sections)
     sines, cosines = np.sin(_TILTS * cone), np.cos(_TILTS * cone)
     outermost = (end * sines + radius * cosines) / np.maximum(
         distance - end * cosines - radius * sines, 1e-6
@@ -94,19 +97,20 @@ def _table(distance_step: int, size_step: int, radius: float, length: float, con
     a = np.maximum(dot(rays, rays)[:, None] - rate**2, 1e-12)
     b = distance**2 + rate * base
 
-    def crossings(widening: float) -> tuple[Floats, Floats]:
-        squared = b**2 - a * (distance**2 - base**2 - (radius + widening) ** 2)
+    def crossings(section: Section, widening: float) -> tuple[Floats, Floats]:
+        squared = b**2 - a * (distance**2 - base**2 - (section.radius[1] + widening) ** 2)
         root = np.sqrt(np.abs(squared))
-        enters = np.maximum(np.maximum((b - root) / a, (end - base) / rate), 0)
-        leaves = np.minimum((b + root) / a, (skin - MARGIN - widening - base) / rate)
+        enters = np.maximum(np.maximum((b - root) / a, (section.end[1] - base) / rate), 0)
+        leaves = np.minimum((b + root) / a, (section.start[0] - MARGIN - widening - base) / rate)
         crosses = (squared > 0) & (leaves > enters)
         return np.where(crosses, leaves, -1), crosses * (leaves**3 - enters**3) * _AREAS[:, None]
 
-    exits, volumes = crossings(0)
+    each = np.array([[crossings(s, widening) for widening in (0, _SURROUNDINGS)] for s in sections])
+    exits, volumes = each[:, :, 0].max(axis=0), each[:, 0, 1].sum(axis=0)
     shares = volumes / (volumes.sum(axis=0) + 1e-12)
     return _Table(
         span=span,
-        limits=np.hstack([exits, crossings(_SURROUNDINGS)[0]]).astype(np.float32),
+        limits=np.hstack(exits).astype(np.float32),
         weights=np.hstack([shares, np.ones_like(shares)]).astype(np.float32),
         unsampled=(outermost > span) & (_TILTS > 0),
     )
@@ -179,7 +183,7 @@ def _look_along(
     """For each fruit and path: the share unseen, whether wood is in the way, and wood near it."""
     centers, radii = spheres[:, :3], spheres[:, 3]
     distances = lengths(centers)
-    gripper = (settings.gripper_radius + MARGIN, settings.gripper_length, settings.approach_cone)
+    gripper = (settings.gripper, settings.approach_cone)
     tables = [
         _table(round(math.log(distance) / _STEP), math.floor(math.log(radius) / _STEP), *gripper)
         for distance, radius in zip(distances.tolist(), radii.tolist(), strict=True)

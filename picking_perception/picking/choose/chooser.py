@@ -1,30 +1,29 @@
 """Gives each located fruit its reason and its approach, and puts the fruit in order."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 
 import numpy as np
 
 from picking_perception.core.arrays import Bools, Floats
 from picking_perception.core.crop import Crop
 from picking_perception.core.geometry import error_bounds, lengths, squared_distances, unit
-from picking_perception.core.reasons import Reason
+from picking_perception.core.reasons import RANKS, Reason, status_of
 from picking_perception.picking.choose.approach import find_paths
 from picking_perception.picking.choose.steadiness import Steadiness
 from picking_perception.picking.choose.support import resting
-from picking_perception.picking.claims import Claims
+from picking_perception.picking.handover.claims import History
 from picking_perception.picking.people import near_people
 from picking_perception.picking.robot import reachable
 from picking_perception.picking.sampling import Sensor
 from picking_perception.picking.settings import PickingSettings
-from picking_perception.picking.sightings import Fruit
+from picking_perception.picking.sightings import SHIFT_SIGMAS, Fruit
 
 _HYSTERESIS = 0.015
 """In metres: how much nearer a fruit must be to overtake its neighbour in the order."""
 _TO_SPARE = 0.1
 """The share of each limit by which a refused fruit must pass it, until the view changes."""
 _SIZE_SLACK = 0.05
-_SWING_SIGMAS = 2.5
-"""A swing counts as an error with this many standard deviations in it."""
 _MINORITY, _MAJORITY = 0.25, 0.5
 
 
@@ -40,6 +39,21 @@ class Choice:
     """It keeps moving, by more than the tolerance leaves room for."""
     costs: Floats
     """Among fruit of one status, the lowest is the best."""
+
+
+def best_of(choices: Sequence[Choice]) -> Choice:
+    """Of several arms' choices: each fruit as it is for the arm that can pick it best."""
+    if len(choices) == 1:
+        return choices[0]
+    ranks = np.array([[RANKS[status_of(reason)] for reason in each.reasons] for each in choices])
+    arms = np.lexsort(([each.costs for each in choices], ranks), axis=0)[0]
+    rows = np.arange(len(arms))
+    columns = {
+        field.name: np.stack([getattr(each, field.name) for each in choices])[arms, rows]
+        for field in fields(Choice)
+        if field.name != "reasons"
+    }
+    return Choice([choices[arm].reasons[row] for row, arm in enumerate(arms)], **columns)
 
 
 class Chooser:
@@ -64,7 +78,7 @@ class Chooser:
         sensor: Sensor,
         people: Floats,
         settings: PickingSettings,
-        claims: Claims,
+        histories: Sequence[History],
         up: Floats,
     ) -> Choice:
         self._steadiness.next_frame()
@@ -77,8 +91,9 @@ class Chooser:
         was_refused = np.array(list(map(self._steadiness.is_refused, ids, places)), bool)
         spare = _TO_SPARE * was_refused
         tolerance = settings.tolerance_for(self._crop)
-        placed = estimates["covariance"] + settings.hand_eye_error**2 * np.eye(3)
-        covariances = placed + np.square(fruit.swing / _SWING_SIGMAS)[:, None, None] * np.eye(3)
+        mount_sigmas = np.maximum(settings.hand_eye_error, fruit.mount_error / SHIFT_SIGMAS)
+        placed = estimates["covariance"] + np.square(mount_sigmas)[:, None, None] * np.eye(3)
+        covariances = placed + np.square(fruit.swing / SHIFT_SIGMAS)[:, None, None] * np.eye(3)
         bounds = error_bounds(np.stack([estimates["covariance"], placed, covariances]))
         imprecise, uncalibrated, swaying = bounds > tolerance * (1 - spare)
         hidden = estimates["visible"] < settings.min_visible * (1 + spare)
@@ -86,6 +101,8 @@ class Chooser:
         missized = (diameters < (1 - _SIZE_SLACK) * smallest) | (
             diameters > (1 + _SIZE_SLACK) * largest
         )
+
+        precise = ~(hidden | uncalibrated | missized)
 
         reasons: list[Reason | None] = [None] * len(ids)
         # Of several reasons, the last is given.
@@ -103,14 +120,15 @@ class Chooser:
             (Reason.HIDDEN, hidden | self._occluded[fruit.classes]),
             (Reason.FLAT, estimates["flat"] > 0),
             (Reason.REACH, ~reachable(settings, sensor.poses, centers)),
+            (Reason.LARGE, (diameters > (settings.max_diameter or np.inf)) & precise),
+            (Reason.SMALL, (diameters < settings.min_diameter) & precise),
             (Reason.UNRIPE, fruit.unripe >= _MAJORITY),
             # A blemish shows from some sides only, so a minority of views is enough.
             (Reason.DEFECTIVE, fruit.defective >= _MINORITY),
         ):
             for row in applies.nonzero()[0].tolist():
                 reasons[row] = reason
-        for row, fruit_id in enumerate(ids):
-            reasons[row] = claims.fate(fruit_id) or reasons[row]
+        reasons = [past.fate or reason for past, reason in zip(histories, reasons, strict=True)]
 
         approaches, costs = unit(centers), lengths(centers)
         if len(rows := np.flatnonzero([reason is None for reason in reasons])):
@@ -125,20 +143,19 @@ class Chooser:
             approaches[rows] = paths.directions
             costs[rows] += 0.1 * paths.clutter + 0.05 * bounds[-1, rows] / tolerance
             costs[rows] += _crowding(spheres, fruit.others)
-            lying = resting(sensor, spheres, up if settings.target_frame else None)
+            lying = np.zeros(len(rows), bool)
+            if not settings.pick_resting:
+                lying = resting(sensor, spheres, up if settings.target_frame else None)
             watched = near_people(people, settings, spheres, paths.directions)
             for place, row in enumerate(rows.tolist()):
                 in_the_way = Reason.PERSON if watched[place] else paths.obstacles[place]
-                is_resting = lying[place] and not settings.pick_resting
-                reasons[row] = Reason.RESTING if is_resting else in_the_way
+                reasons[row] = Reason.RESTING if lying[place] else in_the_way
         reasons = list(map(self._steadiness.settled, ids, places, reasons))
         offered = np.flatnonzero([reason is None for reason in reasons])
         costs[offered] = self._steadied(fruit.ids[offered].tolist(), costs[offered])
-        costs[offered] += [1000 * claims.failures(ids[row]) for row in offered]
-        precise = ~(hidden | uncalibrated | missized)
-        return Choice(
-            reasons, approaches, covariances, precise, precise & swaying & fruit.keeps_moving, costs
-        )
+        costs[offered] += [1000 * histories[row].failures for row in offered.tolist()]
+        swaying &= precise & fruit.keeps_moving
+        return Choice(reasons, approaches, covariances, precise, swaying, costs)
 
     def _steadied(self, ids: list[int], costs: Floats) -> Floats:
         """Costs that favour the last frame's order. A newcomer climbs from the back."""

@@ -17,6 +17,8 @@ _MEASURED = {
     Reason.IMPRECISE,
     Reason.DOUBTFUL,
     Reason.SIZE,
+    Reason.SMALL,
+    Reason.LARGE,
     Reason.HIDDEN,
     Reason.FLAT,
     Reason.REACH,

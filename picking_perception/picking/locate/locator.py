@@ -86,7 +86,7 @@ def _locate_singles(
     sightings["visible"], sightings["flat"] = fit.visible, fit.flat
     sightings["belief"] = 1
     # The map was taught on apples, and may call another crop anything.
-    if detections.scene and any("apple" in label.lower() for label in crop.labels):
+    if detections.scene and crop.is_apple:
         on_fruit = _share(outline.materials == Material.FRUIT, fit.skin)
         sightings["belief"] = np.minimum(on_fruit / _ENOUGH_ON_FRUIT, 1)
     sightings["ripe_share"] = _ripe_share(ripe, outline.codes, fit.skin)

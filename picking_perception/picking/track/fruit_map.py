@@ -7,7 +7,7 @@
 | stills, or tracking off | new in each frame | this frame's own |
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -19,8 +19,9 @@ from picking_perception.core.reasons import RANKS, STATUSES, Reason, Status
 from picking_perception.core.targets import Census
 from picking_perception.picking.sampling import Sensor
 from picking_perception.picking.settings import PickingSettings
-from picking_perception.picking.sightings import Fruit, moved
-from picking_perception.picking.track.jumps import true_pose
+from picking_perception.picking.sightings import PLAINLY_SEEN, Fruit, moved
+from picking_perception.picking.track.jumps import BaseWatch, true_pose
+from picking_perception.picking.track.mount import MountWatch
 from picking_perception.picking.track.odometry import Odometry
 from picking_perception.picking.track.sway import shows_wind, swings
 from picking_perception.picking.track.tracker import (
@@ -40,6 +41,9 @@ class FruitMap:
 
     def __init__(self, crop: Crop, first_id: int) -> None:
         self.tracker = Tracker(first_id)
+        self.base, self.mount = BaseWatch(), MountWatch()
+        self.jump: Pose | None = None
+        """`new_from_old`, if odometry jumped in the last frame."""
         self._odometry = Odometry()
         self._traits = np.array([(not k.ripe, k.defective, k.group) for k in crop.classes], float)
         self._map_from_target: Pose = np.eye(4)
@@ -57,7 +61,7 @@ class FruitMap:
         sensor: Sensor,
         pose: Pose,
         settings: PickingSettings,
-        held_id: int | None,
+        held_ids: Collection[int],
         ended: Mapping[int, Reason],
     ) -> Fruit:
         """`pose` is `target_from_camera`; sightings and the result are in the camera's frame."""
@@ -65,6 +69,10 @@ class FruitMap:
         traits[sightings["ripe_share"] < settings.ripe_share, 0] = 1
         anchored = bool(settings.target_frame) or settings.camera_is_fixed
         estimates, stamp_ns = sightings.copy(), frame.stamp_ns or 0
+        # Every arm's base moves with the platform, so one will do.
+        arm_frame = next(iter(settings.by_arm.values())).arm_frame
+        self.base.observe(frame, pose, arm_frame)
+        self.jump = None
         if tracking := frame.stamp_ns is not None and settings.tracking:
             map_pose = (
                 self._past_jumps(sightings, pose) if anchored else self._read_motion(sightings)
@@ -76,7 +84,7 @@ class FruitMap:
                 map_pose,
                 stamp_ns,
                 confirm_frames=settings.confirm_frames,
-                held_id=held_id,
+                held_ids=held_ids,
                 ended_ids=ended,
             )
             tracks = self.tracker.tracks
@@ -103,6 +111,12 @@ class FruitMap:
             estimates["covariance"][tracked] = rotation @ own["covariance"] @ rotation.T
             estimates["diameter"][tracked] = own["diameter"]
             estimates["cut_offset"][tracked] = own["cut_offset"] @ rotation.T
+            if settings.watch_calibration:
+                plain = (ids >= 0) & (sightings["visible"] >= PLAINLY_SEEN)
+                has_jumped = self.jump is not None
+                self.mount.observe(
+                    ids[plain], sightings[plain], pose, stamp_ns, self.base, has_jumped
+                )
         if frame.stamp_ns is not None:
             lag = 0 if frame.lag_is_corrected else _LAG_SHARE * frame.depth_lag_ns * 1e-9
             velocities = self._velocities(estimates["center"], map_pose, stamp_ns)
@@ -123,6 +137,7 @@ class FruitMap:
             swing=swing,
             keeps_moving=keeps_moving,
             others=others[solid],
+            mount_error=self.mount.errors_at(estimates["center"]),
             has_jumped=self._frames_since_jump < settings.confirm_frames,
         )
 
@@ -169,6 +184,7 @@ class FruitMap:
         found = true_pose(seen, self.tracker.lately_seen(), map_pose, expected)
         if found is None:
             return map_pose
+        self.jump = pose @ inverted(found) @ self._map_from_target
         self._map_from_target, self._frames_since_jump = found @ inverted(pose), 0
         return found
 

@@ -15,6 +15,7 @@ _WITNESSES = 3
 """Fruit that must agree on a jump which the poses themselves do not show."""
 _JOLT, _MOST_ACCELERATION = 0.02, 2.0
 """Metres, and m/s². An arm's base that strays further from its course has not really done so."""
+_SMOOTH = 0.004
 _LONGEST_STEP = 0.1
 """Seconds. A slow camera or a lost frame does not excuse a larger jump."""
 _WATCHED = 0.7 * np.eye(3)
@@ -25,21 +26,30 @@ class BaseWatch:
     """Sees a jump by the arm's base alone, for when the arm hides all the fruit."""
 
     def __init__(self) -> None:
+        self.is_jolted = False
+        self.is_smooth = True
+        """It has stood still, or kept to its course."""
+        self.place: Floats | None = None
         self._recent: list[tuple[int, Floats]] = []
 
-    def is_jolted(self, frame: Frame, target_from_camera: Pose, arm_frame: str) -> bool:
-        if not arm_frame or frame.stamp_ns is None:
-            return False
-        base = target_from_camera @ inverted(pose_of(arm_frame, frame.poses))
+    def observe(self, frame: Frame, target_from_camera: Pose, arm_frame: str) -> None:
+        """With no `arm_frame`, the camera stands in for the base, but may move as it likes."""
+        if frame.stamp_ns is None:
+            return
+        base = target_from_camera
+        if arm_frame:
+            base = base @ inverted(pose_of(arm_frame, frame.poses))
+            self.place = base[:3, 3]
         now = transformed(base, _WATCHED)
         recent, self._recent = self._recent, [*self._recent[-1:], (frame.stamp_ns, now)]
         if not recent:
-            return False
+            return
         (first_ns, first), (last_ns, last) = recent[0], recent[-1]
         step_ns = frame.stamp_ns - last_ns
         going_on = last + (last - first) * step_ns / max(last_ns - first_ns, 1)
         stray = float(min(lengths(now - going_on).max(), lengths(now - last).max()))
-        return stray > _JOLT + _MOST_ACCELERATION * min(step_ns * 1e-9, _LONGEST_STEP) ** 2
+        limit = _JOLT + _MOST_ACCELERATION * min(step_ns * 1e-9, _LONGEST_STEP) ** 2
+        self.is_jolted, self.is_smooth = bool(arm_frame) and stray > limit, stray < _SMOOTH
 
 
 def true_pose(seen: Floats, known: Floats, pose: Pose, expected: list[Pose]) -> Pose | None:

@@ -1,6 +1,6 @@
 """One identity and one fused estimate for each fruit, in a frame that stands still."""
 
-from collections.abc import Container
+from collections.abc import Collection, Container
 
 import numpy as np
 
@@ -83,15 +83,15 @@ class Tracker:
         stamp_ns: int,
         *,
         confirm_frames: int,
-        held_id: int | None,
+        held_ids: Collection[int],
         ended_ids: Container[int],
     ) -> Ints:
         """The row of `tracks` for each sighting; NO_TRACK for a second box on the same fruit."""
         self._frame += 1
         eye = world_from_camera[:3, 3]
         ahead = eye + np.outer((0.5, 1.0), world_from_camera[:3, 2])
-        self._page(cells_near(np.concatenate([sightings["center"], ahead])), held_id)
-        self._drop_gone(sensor, world_from_camera, held_id)
+        self._page(cells_near(np.concatenate([sightings["center"], ahead])), held_ids)
+        self._drop_gone(sensor, world_from_camera, held_ids)
 
         rows, close = _associate(sightings, self.tracks, eye, ended_ids)
         matched, is_new = np.flatnonzero(rows >= 0), rows < 0
@@ -116,20 +116,22 @@ class Tracker:
         is_recent = tracks["seen_frame"] > tracks["seen_frame"].max(initial=0) - _MOMENT
         return np.asarray(tracks["center"][is_recent & (tracks["best_visible"] >= WELL_SEEN)])
 
-    def _page(self, cells: set[int], held_id: int | None) -> None:
+    def _page(self, cells: set[int], held_ids: Collection[int]) -> None:
         """Wakes the tracks in `cells`, and now and then puts idle ones elsewhere to sleep."""
         if woken := self.memory.wake(cells):
             self.tracks = np.concatenate([self.tracks, *woken])
         if self._frame % 16:
             return
         tracks = self.tracks
-        idle = (tracks["seen_frame"] < self._frame - _IDLE_FRAMES) & (tracks["id"] != held_id)
+        idle = (tracks["seen_frame"] < self._frame - _IDLE_FRAMES) & ~_held(tracks, held_ids)
         forgotten = idle & (tracks["clear_hits"] == 0)
         asleep = idle & ~forgotten & ~in_cells(tracks["center"], cells)
         self.memory.store(tracks[asleep])
         self.tracks = tracks[~(asleep | forgotten)]
 
-    def _drop_gone(self, sensor: Sensor, world_from_camera: Pose, held_id: int | None) -> None:
+    def _drop_gone(
+        self, sensor: Sensor, world_from_camera: Pose, held_ids: Collection[int]
+    ) -> None:
         """Drops tracks whose place the camera sees through, and the lesser of two in one place."""
         tracks = self.tracks
         centers = transformed(inverted(world_from_camera), tracks["center"])
@@ -155,7 +157,7 @@ class Tracker:
         newer = fresh[newer]
         lead = tracks["hits"][newer] - tracks["hits"][other]
         gone[other[lead > 0]] = gone[newer[lead < 0]] = True
-        gone &= tracks["id"] != held_id
+        gone &= ~_held(tracks, held_ids)
         if gone.any():
             self.memory.finish(tracks[gone & finished])
             self.tracks = tracks[~gone]
@@ -215,6 +217,10 @@ class Tracker:
         rows[fresh] = len(self.tracks) + np.arange(len(fresh))
         self.next_id += len(fresh)
         self.tracks = np.concatenate([self.tracks, begun])
+
+
+def _held(tracks: Array, held_ids: Collection[int]) -> Bools:
+    return np.asarray((tracks["id"][:, None] == np.array([*held_ids])).any(axis=1))
 
 
 def repeated(sightings: Array, favoured: Bools | bool = False) -> Bools:

@@ -27,6 +27,8 @@ def examine(perception: Perception, *, is_ready: bool, progress: str | None) -> 
     is_recent = time.monotonic() - outcome.at < settings.blind_time
     reading = perception.source.meter.reading()
     warnings = [*detector.warnings]
+    if perception.peers and (trouble := perception.peers.trouble):
+        warnings.append(trouble)
     if is_recent:
         warnings += [warning for warning in outcome.warnings if warning != outcome.fault]
         if reading and reading.answered_hz < _ENOUGH * reading.camera_hz:
@@ -86,6 +88,13 @@ def _facts(perception: Perception, reading: Reading | None) -> dict[str, str]:
         "latest cause of loss": perception.source.last_loss or "none",
         "time jumps": str(assembler.time_jumps),
     }
+    if perception.settings.watch_calibration:
+        count = perception.landmarks
+        facts["calibration"] = (
+            f"checked on {count} fruit" if count else "not yet checked: the camera has not moved"
+        )
+    if perception.peers:
+        facts["peers"] = ", ".join(perception.peers.live) or "none"
     if reading:
         facts["camera rate (Hz)"] = f"{reading.received_hz:.1f}"
         facts["target rate (Hz)"] = f"{reading.answered_hz:.1f}"

@@ -1,5 +1,6 @@
 """Watches one claim in every trusted frame: its fruit, its path and who is near."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,10 +11,12 @@ from picking_perception.core.reasons import Reason
 from picking_perception.core.scene import Material
 from picking_perception.core.targets import Targets
 from picking_perception.picking.clearance import MARGIN, find_wood, meets_fruit
+from picking_perception.picking.handover.intrusion import has_intruder
 from picking_perception.picking.people import near_people
 from picking_perception.picking.robot import reachable
 from picking_perception.picking.sampling import Sensor
 from picking_perception.picking.settings import PickingSettings
+from picking_perception.picking.sightings import PLAINLY_SEEN
 
 _AS_WELL_SEEN = 0.85
 _STRAY_HITS = 1
@@ -32,6 +35,7 @@ class Observation:
 
     sensor: Sensor
     target_from_camera: Pose
+    targets: Targets
     seen: Targets | None
     """The fruit, if it is seen well enough to steer by."""
     sighting: Array
@@ -39,6 +43,7 @@ class Observation:
     others: Floats
     """(m, 4): centre and radius of each known fruit, in the camera's frame, as are `people`."""
     people: Floats
+    mount_error: float
     is_swaying: bool
     has_vanished: bool
     has_jumped: bool
@@ -48,29 +53,38 @@ class Observation:
 
 
 class Guard:
-    def __init__(self, target: Targets, tolerance: float) -> None:
+    def __init__(self, target: Targets, among: Targets, sensor: Sensor, tolerance: float) -> None:
+        """`among` are all the targets of the frame that `sensor` holds."""
         self.target = target
         """As last refined. The approach stays: the arm is on it."""
         self.obstacle: Reason | None = None
         """Why the arm must not go on."""
-        self._first, self._tolerance, self._most_drift = target, tolerance, tolerance + MARGIN
+        self._first, self._tolerance, self._first_sensor = target, tolerance, sensor
+        self._first_from_target = inverted(sensor.poses.get(target.frame_id, np.eye(4)))
+        self._neighbours = _well_seen(among)
         self._lasting: Reason | None = None
         """What holds until the fruit is next seen well, or after a jump for good."""
         self._clear_frames, self._absent_frames = _CLEAR_FRAMES, 0
 
     def check(self, view: Observation, settings: PickingSettings) -> None:
+        center = transformed(inverted(view.target_from_camera), self.target.centers)
+        sphere = np.column_stack([center, self._first.diameters / 2])
         if view.has_jumped or (view.is_jolted and not self._is_in_place(view)):
             self._lasting = Reason.JUMPED
         elif view.seen is not None and self._lasting is not Reason.JUMPED:
             self._lasting = self._follow(view.seen) or (Reason.SWAYING if view.is_swaying else None)
-        absence = None if view.seen is not None else self._absence(view)
+        absence = None if view.seen is not None else self._absence(view, sphere[0])
         self._absent_frames = self._absent_frames + 1 if absence else 0
         if self._absent_frames >= _SURE_FRAMES:
             self._lasting = self._lasting or absence
-        found = self._lasting or absence or self._in_the_way(view, settings)
+        found = self._lasting or absence or self._in_the_way(view, sphere, settings)
         self._clear_frames = 0 if found else self._clear_frames + 1
         if found or self._clear_frames >= _CLEAR_FRAMES:
             self.obstacle = found
+
+    @property
+    def _most_drift(self) -> float:
+        return self._tolerance + MARGIN
 
     def _is_in_place(self, view: Observation) -> bool:
         return bool(
@@ -91,29 +105,32 @@ class Guard:
             )
         return None
 
-    def _sphere(self, view: Observation) -> Floats:
-        """(1, 4): the claimed centre in the camera's frame, and the fruit's radius."""
-        center = transformed(inverted(view.target_from_camera), self.target.centers)
-        return np.column_stack([center, lengths(self._first.surfaces - self._first.centers)])
-
-    def _absence(self, view: Observation) -> Reason | None:
+    def _absence(self, view: Observation, sphere: Floats) -> Reason | None:
         """A view that is too poor to steer by may still show that the fruit is not there."""
-        sphere = self._sphere(view)[0]
         if _is_seen_through(view.sensor, sphere):
             return Reason.GONE
         allowed = np.hypot(self._tolerance, error_bounds(view.sighting["covariance"]))
         is_elsewhere = lengths(view.sighting["center"] - sphere[:3]) > allowed
-        return Reason.MOVED if is_elsewhere.any() else None
+        return Reason.MOVED if is_elsewhere.any() or self._neighbours_moved(view) else None
 
-    def _in_the_way(self, view: Observation, settings: PickingSettings) -> Reason | None:
+    def _neighbours_moved(self, view: Observation) -> bool:
+        """Odometry that drifts, or a tree that leans, takes a hidden fruit along with the rest."""
+        now, then = _well_seen(view.targets), self._neighbours
+        shifts = sorted(math.dist(now[i], then[i]) for i in now.keys() & then.keys())
+        return len(shifts) > 1 and shifts[(len(shifts) - 1) // 2] > self._tolerance
+
+    def _in_the_way(
+        self, view: Observation, sphere: Floats, settings: PickingSettings
+    ) -> Reason | None:
         sensor, to_camera = view.sensor, inverted(view.target_from_camera)
-        sphere = self._sphere(view)
         center = sphere[:, :3]
         direction = self._first.approaches @ to_camera[:3, :3].T
         # The path was found clear with a margin. Without it, noise alone empties no claim.
         no_margin, error = np.zeros(1), error_bounds(self._first.covariances)
         if view.has_vanished:
             return Reason.GONE
+        if view.mount_error > self._tolerance:
+            return Reason.CALIBRATION
         if near_people(view.people, settings, sphere, direction)[0]:
             return Reason.PERSON
         # Reach from a camera on the wrist means nothing once the arm has set out.
@@ -125,7 +142,19 @@ class Guard:
         if center[0, 2] < sphere[0, 3]:
             return None
         wood = find_wood(sensor, settings, sphere, error, direction, no_margin)
-        return Reason.WOOD if wood.measured[0] > _STRAY_HITS or wood.unmeasured[0] else None
+        if wood.measured[0] > _STRAY_HITS or wood.unmeasured[0]:
+            return Reason.WOOD
+        first, first_from_camera = (
+            self._first_sensor,
+            self._first_from_target @ view.target_from_camera,
+        )
+        is_intruded = has_intruder(sensor, first, first_from_camera, settings, sphere, direction)
+        return Reason.WOOD if is_intruded else None
+
+
+def _well_seen(targets: Targets) -> dict[int, list[float]]:
+    rows = (targets.visible >= PLAINLY_SEEN) & (targets.ids >= 0)
+    return dict(zip(targets.ids[rows].tolist(), targets.centers[rows].tolist(), strict=True))
 
 
 def _is_seen_through(sensor: Sensor, sphere: Floats) -> bool:

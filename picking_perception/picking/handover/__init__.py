@@ -1,0 +1,1 @@
+"""Handing fruit to arms: claims, their guards, and what other nodes have claimed."""

@@ -1,0 +1,93 @@
+"""The watch on the camera's calibration."""
+
+import cv2
+import numpy as np
+import pytest
+
+from picking_perception.core.geometry import error_bounds
+
+
+def turned(degrees, axis):
+    pose = np.eye(4)
+    pose[:3, :3] = cv2.Rodrigues(np.radians(degrees) * np.eye(3)[axis])[0]
+    return pose
+
+
+@pytest.fixture
+def row(make_stage):
+    def make(**settings):
+        stage = make_stage(target_frame="rest", **settings)
+        for n in range(10):
+            stage.fruit((0.12 * n - 0.35, 0.13 * (n % 3 - 1), 0.7 + 0.05 * (n % 2)))
+        stage.look(frames=3)
+        return stage
+
+    return make
+
+
+def drive(stage, slip=0.0):
+    for x in np.arange(0.05, 0.7, 0.05):
+        stage.odometry_error[0] = slip * x
+        targets = stage.look((x, 0, 0))
+    return targets
+
+
+def test_a_true_mount_is_checked_and_changes_nothing(row):
+    stage = row()
+    assert stage.pipeline.landmarks == 0
+    assert None in drive(stage).reasons
+    assert stage.pipeline.landmarks >= 6
+    assert not stage.pipeline.warnings
+
+
+@pytest.mark.parametrize("axis", [1, 2], ids=["yaw", "roll"])
+def test_fruit_that_move_with_the_camera_widen_the_covariance_and_are_told_of(row, axis):
+    stage = row()
+    stage.mount_error = turned(2.0, axis)
+    stage.pipeline.reset()
+    targets = drive(stage)
+    true = np.concatenate([thing.centers for thing in stage.things])
+    errors = np.linalg.norm(targets.centers[:, None] - true, axis=2).min(axis=1)
+    assert all(
+        reason for reason, error in zip(targets.reasons, errors, strict=True) if error > 0.01
+    )
+    assert np.mean(error_bounds(targets.covariances) > errors) > 0.8
+    assert "still fruit move with the camera" in " ".join(stage.pipeline.warnings)
+
+
+def test_wheels_that_slip_are_told_of_but_do_not_stop_the_picking(row):
+    stage = row(arm_frame="wrist")
+    drive(stage, slip=0.03)
+    stage.frame_ns = 10**9
+    assert None in stage.look((0.65, 0, 0), frames=10).reasons
+    (warning,) = stage.pipeline.warnings
+    assert "odometry and depth disagree by" in warning
+
+
+@pytest.mark.parametrize(("degrees", "axis"), [(1.2, 0), (4.0, 1), (3.0, 2)])
+def test_a_knock_to_a_camera_that_stands_still_stops_the_picking_until_undone(row, degrees, axis):
+    stage = row()
+    stage.frame_ns = 200_000_000
+    stage.look(frames=8)
+    # Turning the world the other way is what leaves /tf as it was.
+    still = [thing.centers for thing in stage.things]
+    for thing in stage.things:
+        thing.centers = thing.centers @ turned(degrees, axis)[:3, :3]
+    targets = stage.look(frames=26)
+    assert "knocked" in " ".join(stage.pipeline.warnings)
+    far_off = np.linalg.norm(targets.centers[:, None] - np.concatenate(still), axis=2).min(1) > 0.01
+    assert far_off.any()
+    assert all(targets[far_off].reasons)
+    for thing, centers in zip(stage.things, still, strict=True):
+        thing.centers = centers
+    stage.look(frames=9)
+    assert not stage.pipeline.warnings
+
+
+def test_a_step_in_odometry_is_no_knock(row):
+    stage = row()
+    stage.frame_ns = 200_000_000
+    stage.look(frames=8)
+    stage.odometry_error[0] = 0.015
+    stage.look(frames=10)
+    assert not stage.pipeline.warnings
