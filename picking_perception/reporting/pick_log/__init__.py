@@ -1,0 +1,1 @@
+"""Writing the pick log, and telling what it holds."""

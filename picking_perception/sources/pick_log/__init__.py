@@ -1,0 +1,1 @@
+"""The pick log as a recording, and the format that its writer shares."""
