@@ -11,12 +11,15 @@ def add_arguments(parser: ArgumentParser) -> None:
         "recording",
         type=Path,
         metavar="RECORDING",
-        help="A ROS 2 or ROS 1 bag, a RealSense recording or an RGB-D folder.",
+        help="A ROS 2 or ROS 1 bag, a RealSense recording, an RGB-D folder or a pick log.",
     )
     for option, metavar, summary in (
         ("--jsonl", "FILE", "Write a line of JSON for each frame."),
         ("--summary", "FILE", "Write the counts, sizes and faults as JSON."),
         ("--report", "DIR", "Write an HTML page."),
+        ("--csv", "FILE", "Write a row for each fruit of the near row."),
+        ("--row-csv", "FILE", "Write the count and the size grades of each section of the row."),
+        ("--pictures", "DIR", "Write each frame with its targets, at full size."),
         ("--output-bag", "BAG", "Write the node's messages to a new bag folder or .mcap file."),
         ("--detections", "FILE", "Take the boxes from a COCO results list, not from the model."),
     ):
@@ -32,19 +35,39 @@ def run(args: Namespace) -> None:
 
     from picking_perception.replay.outputs import Destinations
     from picking_perception.replay.run import replay
+    from picking_perception.reporting.text import tally
 
     settings = settings_from(args)
     if args.target_frame is not None:
         settings = settings.updated({"target_frame": args.target_frame})
     if args.no_tracking:
         settings = settings.updated({"tracking": False})
-    destinations = Destinations(args.jsonl, args.summary, args.report, args.output_bag)
+    destinations = Destinations(
+        args.jsonl,
+        args.summary,
+        args.report,
+        args.output_bag,
+        args.csv,
+        args.row_csv,
+        args.pictures,
+    )
     destinations.check(args.recording, [args.detections, args.config, Path(settings.model)])
     cv2.setNumThreads(1)  # The stages already run side by side, and its idle threads spin.
     summary = replay(args.recording, settings, destinations, args.detections)
     lost = f" ({summary['lost_frames']} more lost)" if summary["lost_frames"] else ""
-    statuses = ", ".join(f"{count} {status}" for status, count in summary["statuses"].items())
+    statuses = tally(summary["statuses"])
     print(
         f"frames: {summary['frames']}{lost}, fruit: {summary['fruit_count']}"
         + (f" ({statuses})" if statuses else "")
     )
+    left_out = summary["left_out"]
+    if any(left_out.values()):
+        print(
+            f"not counted: {left_out['beyond_row']} beyond the near row, "
+            f"{left_out['barely_seen']} that barely show"
+        )
+    if log := summary["pick_log"]:
+        outcomes = f" ({tally(log['outcomes'])})" if log["outcomes"] else ""
+        print(f"attempts: {len(log['attempts'])}{outcomes}")
+    for note in summary["notes"]:
+        print(note)

@@ -10,6 +10,7 @@ import numpy as np
 from picking_perception.core.detections import Detections
 from picking_perception.core.errors import InputError
 from picking_perception.core.frame import LostFrame
+from picking_perception.core.resources import version
 from picking_perception.core.targets import Census
 from picking_perception.detection.detector import Detector, scene_mapper
 from picking_perception.detection.loading import model_for
@@ -22,10 +23,14 @@ from picking_perception.replay.boxes import (
 )
 from picking_perception.replay.given import read_detections
 from picking_perception.replay.outputs import Destinations, Outputs
+from picking_perception.reporting.count import Count
 from picking_perception.reporting.faults import Faults
+from picking_perception.reporting.pick_log.history import History
 from picking_perception.reporting.records import Record
 from picking_perception.reporting.summary import summary_record
+from picking_perception.reporting.views import Views
 from picking_perception.settings import Settings
+from picking_perception.sources.pick_log.entries import entry_files
 from picking_perception.sources.read_ahead import read_ahead
 from picking_perception.sources.recording import recorded_frames
 
@@ -53,24 +58,36 @@ def replay(
             faults.add(warning)
         # The next frames are detected on a third thread, while this one picks and writes.
         boxed = stack.enter_context(read_ahead(with_boxes(frames, find)))
-        facts = {"model": model.name, "runtime": runtime}
-        outputs = Outputs(destinations, stack, recording.resolve().name, facts)
-        summary, census = _process(boxed, Pipeline(settings, model.crop, None), outputs, faults)
-        if not summary["frames"]:
+        facts = {"model": model.name, "runtime": runtime, "version": version()}
+        outputs = Outputs(destinations, stack, recording.resolve().name, facts, settings)
+        views = Views(model.crop, settings.sure_score, is_tracking=settings.tracking)
+        census = _process(boxed, Pipeline(settings, model.crop, None), views, outputs, faults)
+        if not views.frames:
             raise InputError(f"no frame of {recording} can be used: {faults.why_no_frame()}")
-        count = summary["frames"] + faults.lost_frames
-        if given and max(given) >= count:
-            faults.add(f"--detections has image_id {max(given)}, but the last frame is {count - 1}")
+        last = views.frames + faults.lost_frames - 1
+        if given and max(given) > last:
+            faults.add(f"--detections has image_id {max(given)}, but the last frame is {last}")
+        history = History.read(entries) if (entries := entry_files(recording)) else None
+        if history and history.models and model.name not in history.models:
+            logged = ", ".join(sorted(history.models))
+            faults.add(f"the node ran the model {logged}, not {model.name}: see --model")
         faults.tell()
+        count = Count.of(census, views, model.crop, settings)
+        summary = summary_record(views.frames, count, views.frame_id) | facts
         summary |= {"lost_frames": faults.lost_frames, "faults": list(map(asdict, faults.all))}
-        outputs.finish(summary | facts, census, faults.all)
+        summary |= {"settings": asdict(settings), "pick_log": history and history.record()}
+        outputs.finish(summary, count, faults.all, history)
     return summary
 
 
 def _process(
-    items: Iterator[Boxed | LostFrame], pipeline: Pipeline, outputs: Outputs, faults: Faults
-) -> tuple[Record, Census]:
-    processed, epoch, frame_id, earlier = 0, 0, None, None
+    items: Iterator[Boxed | LostFrame],
+    pipeline: Pipeline,
+    views: Views,
+    outputs: Outputs,
+    faults: Faults,
+) -> Census:
+    epoch, earlier = 0, None
     for item in items:
         if isinstance(item, LostFrame):
             faults.add(item.cause, item.index, lost=True)
@@ -90,9 +107,8 @@ def _process(
             faults.add(warning, frame.index)
         faults.tell()
         outputs.add(frame, targets, warnings, item.timings | pipeline.timings)
-        processed, frame_id = processed + 1, targets.frame_id
-    census = _joined(earlier, pipeline.census())
-    return summary_record(processed, census, frame_id), census
+        views.add(frame, targets)
+    return _joined(earlier, pipeline.census())
 
 
 def _joined(earlier: Census | None, later: Census) -> Census:

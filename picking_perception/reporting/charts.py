@@ -5,38 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from picking_perception.core.arrays import Floats
-from picking_perception.core.targets import Census
+from picking_perception.core.arrays import Floats, Ints
+from picking_perception.reporting.axes import Axis
+from picking_perception.reporting.count import Count
 
 MAX_DOTS = 3000
-
-
-@dataclass(frozen=True)
-class Axis:
-    title: str
-    low: float
-    high: float
-    step: float
-
-    @classmethod
-    def around(cls, title: str, values: Floats, least_span: float, ticks: int = 8) -> "Axis":
-        """An axis with round ends and ticks that holds all the values."""
-        low, high = float(values.min()), float(values.max())
-        rough = max(high - low, least_span) / ticks
-        decade = 10.0 ** math.floor(math.log10(rough))
-        step = next(decade * factor for factor in (1, 2, 5, 10) if decade * factor >= rough)
-        return cls(title, math.floor(low / step) * step, (math.floor(high / step) + 1) * step, step)
-
-    @property
-    def values(self) -> Floats:
-        return self.low + self.step * np.arange(round((self.high - self.low) / self.step) + 1)
-
-    @property
-    def ticks(self) -> list[tuple[float, str]]:
-        return [(self.place(value), f"{round(value, 6) + 0:.10g}") for value in self.values]
-
-    def place(self, value: float) -> float:
-        return round(100 * (float(value) - self.low) / (self.high - self.low), 2)
 
 
 @dataclass(frozen=True)
@@ -57,8 +30,9 @@ class Chart:
     """Marks are bars of this width, or dots where it is 0."""
 
 
-def row_maps(census: Census, *, optical: bool) -> list[Chart]:
+def row_maps(count: Count, *, optical: bool) -> list[Chart]:
     """The fruit from the side and from above: evenly thinned where there are over MAX_DOTS."""
+    census = count.fruit
     rows = np.flatnonzero(np.isfinite(census.centers).all(axis=1))
     if not len(rows):
         return []
@@ -73,27 +47,43 @@ def row_maps(census: Census, *, optical: bool) -> list[Chart]:
     for title, (name, values) in (("From the side", up), ("From above", across)):
         y_axis = Axis.around(f"{name} (m)", values, 0.3, ticks=5)
         marks = [
-            Mark(x_axis.place(u), y_axis.place(v), census.statuses[row].value, _about(census, row))
+            Mark(x_axis.place(u), y_axis.place(v), census.statuses[row].value, _about(count, row))
             for row, u, v in zip(rows.tolist(), along[1], values, strict=True)
         ]
         charts.append(Chart(title, x_axis, y_axis, marks))
     return charts
 
 
-def _about(census: Census, row: int) -> str:
-    size = f"{1000 * census.diameters[row]:.0f} mm"
-    return f"#{census.ids[row]}, {size}, {census.statuses[row].value}"
+def _about(count: Count, row: int) -> str:
+    fruit = count.fruit
+    size = f"{1000 * fruit.diameters[row]:.0f} mm" if count.is_sized[row] else "not sized"
+    return f"#{fruit.ids[row]}, {size}, {fruit.statuses[row].value}"
 
 
-def size_histogram(census: Census) -> Chart | None:
-    sizes = 1000 * census.diameters[np.isfinite(census.diameters)]
-    if not len(sizes):
+def size_histogram(count: Count) -> Chart | None:
+    if not len(sizes := 1000 * count.sizes):
         return None
     x_axis = Axis.around("diameter (mm)", sizes, 20, ticks=12)
     counts, edges = np.histogram(sizes, x_axis.values)
+    return _bars("Sizes", x_axis, edges, counts, "mm")
+
+
+def row_profile(count: Count) -> Chart | None:
+    """The count of each section of the row."""
+    if not count.is_merged or not (sections := count.sections):
+        return None
+    edges = count.section_length * np.arange(len(sections) + 1)
+    # An axis ends above its greatest value, and the last edge may be its end.
+    x_axis = Axis.around("along the row (m)", edges[[0, -1]] * 0.9999, count.section_length)
+    counts = np.array([section.count for section in sections])
+    return _bars("Along the row", x_axis, edges, counts, "m")
+
+
+def _bars(title: str, x_axis: Axis, edges: Floats, counts: Ints, unit: str) -> Chart:
     y_axis = Axis.around("fruit", np.append(counts, 0), 5, ticks=5)
     marks = [
-        Mark(x_axis.place(edge), y_axis.place(count), "bar", f"{count} from {edge:g} mm")
+        Mark(x_axis.place(edge), y_axis.place(count), "bar", f"{count} from {edge:g} {unit}")
         for edge, count in zip(edges, counts, strict=False)
     ]
-    return Chart("Sizes", x_axis, y_axis, marks, bar_width=100 / len(marks))
+    width = 100 * (edges[1] - edges[0]) / (x_axis.high - x_axis.low)
+    return Chart(title, x_axis, y_axis, marks, bar_width=float(width))

@@ -1,23 +1,29 @@
 """One self-contained HTML page about a recording. Its size is bounded, however long that is."""
 
-import base64
+import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-import cv2
 import jinja2
 
+from picking_perception.core.declaration import SettingsGroup
 from picking_perception.core.files import whole_file
 from picking_perception.core.frame import Frame
 from picking_perception.core.reasons import Status
-from picking_perception.core.targets import Census, Targets
+from picking_perception.core.targets import Targets
 from picking_perception.reporting import charts
 from picking_perception.reporting.annotate import STATUS_COLORS, annotate_targets
+from picking_perception.reporting.count import Count
+from picking_perception.reporting.embedding import embedded
 from picking_perception.reporting.faults import Fault
+from picking_perception.reporting.pick_log.failures import failures
+from picking_perception.reporting.pick_log.history import History
 from picking_perception.reporting.summary import size_statistics
+from picking_perception.reporting.views import SIZING_VISIBLE
 
 PAGE_NAME = "index.html"
 MAX_PICTURES = 48
@@ -40,8 +46,8 @@ class Report:
     `facts` are shown under the title: the model and the runtime, for instance.
     """
 
-    def __init__(self, title: str, facts: Mapping[str, str] | None = None) -> None:
-        self._title, self._facts = title, dict(facts or {})
+    def __init__(self, title: str, facts: Mapping[str, str], settings: SettingsGroup) -> None:
+        self._title, self._facts, self._settings = title, facts, settings
         self._frames, self._stride = 0, 1
         self._frame_id, self._optical = "", True
         self._pictures: list[_Picture] = []
@@ -58,11 +64,13 @@ class Report:
             if len(self._pictures) == MAX_PICTURES:
                 self._pictures, self._stride = self._pictures[::2], 2 * self._stride
             pickable = targets.statuses.count(Status.PICKABLE)
-            jpeg = _jpeg(frame, targets)
+            jpeg = embedded(annotate_targets(frame, targets), _PICTURE_SIDE)
             self._pictures.append(_Picture(frame.index, len(targets), pickable, jpeg))
         self._frames += 1
 
-    def write(self, folder: Path, census: Census, faults: Sequence[Fault]) -> Path:
+    def write(
+        self, folder: Path, count: Count, faults: Sequence[Fault], history: History | None = None
+    ) -> Path:
         """Writes the page into `folder`, and returns its path."""
         environment = jinja2.Environment(
             loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -71,14 +79,26 @@ class Report:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        distinct = Counter(census.statuses)
+        environment.filters["as_written"] = partial(json.dumps, ensure_ascii=False)
+        distinct = Counter(count.fruit.statuses)
+        settings = [
+            (each.name, getattr(self._settings, each.name), each.default)
+            for each in self._settings.declarations()
+        ]
         page = environment.get_template("report.html").render(
             title=self._title,
             facts=self._facts,
             frames=self._frames,
             frame_id=self._frame_id,
-            census=census,
-            sizes=size_statistics(census),
+            count=count,
+            sizes=size_statistics(count.sizes),
+            sizing_visible=SIZING_VISIBLE,
+            grades=list(zip(count.grade_names, count.graded(count.sizes), strict=True)),
+            profile=charts.row_profile(count),
+            history=history,
+            failures=failures(history) if history else [],
+            settings={name: value for name, value, _ in settings},
+            changed={name: value for name, value, default in settings if value != default},
             pickable=distinct[Status.PICKABLE],
             colors={status.value: color for status, color in STATUS_COLORS.items()},
             statuses=[
@@ -86,14 +106,14 @@ class Report:
                 for status in Status
                 if distinct[status] or self._sightings[status]
             ],
-            maps=charts.row_maps(census, optical=self._optical),
-            histogram=charts.size_histogram(census),
+            maps=charts.row_maps(count, optical=self._optical),
+            histogram=charts.size_histogram(count),
             times={stage: _milliseconds(bins) for stage, bins in self._times.items()},
             faults=faults,
             pictures=self._pictures,
         )
-        with whole_file(folder / PAGE_NAME) as partial:
-            partial.write_text(page, encoding="utf-8", errors="backslashreplace")
+        with whole_file(folder / PAGE_NAME) as file:
+            file.write_text(page, encoding="utf-8", errors="backslashreplace")
         return folder / PAGE_NAME
 
 
@@ -105,12 +125,3 @@ def _milliseconds(bins: Counter[int]) -> list[float]:
         found += [1000 * math.exp(time_bin / _TIME_BINS_PER_E)] * reached
         passed += count
     return found
-
-
-def _jpeg(frame: Frame, targets: Targets) -> str:
-    image = annotate_targets(frame, targets)
-    scale = min(1.0, _PICTURE_SIDE / max(image.shape))
-    size = [math.ceil(side * scale) for side in image.shape[1::-1]]
-    image = cv2.resize(image, size, interpolation=cv2.INTER_AREA)
-    _, data = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 75])
-    return base64.b64encode(data.tobytes()).decode()

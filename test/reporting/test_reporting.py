@@ -10,7 +10,7 @@ from picking_perception.core.camera import Camera
 from picking_perception.core.detections import Detections
 from picking_perception.core.frame import Frame
 from picking_perception.core.reasons import Reason, Status
-from picking_perception.core.targets import Census, Targets
+from picking_perception.core.targets import Targets
 from picking_perception.picking.claims import Claim
 from picking_perception.reporting.annotate import STATUS_COLORS, annotate, annotate_targets
 from picking_perception.reporting.faults import MAX_KINDS, Fault, Faults
@@ -18,6 +18,9 @@ from picking_perception.reporting.records import claim_record, frame_record
 from picking_perception.reporting.report import MAX_PICTURES, Report
 from picking_perception.reporting.summary import summary_record
 from picking_perception.reporting.tables import csv_rows
+from picking_perception.settings import Settings
+
+from .making import counted, seen
 
 NOWHERE = [np.nan] * 3
 ODOM_FROM_CAMERA = np.array([[0, 0, 1, 5], [-1, 0, 0, 0], [0, -1, 0, 1], [0, 0, 0, 1.0]])
@@ -47,17 +50,11 @@ TARGETS = Targets(
 )
 
 
-def census_of(count, unlisted=0):
+def count_of(number, unlisted=0):
     rng = np.random.default_rng(0)
-    centers = rng.uniform((0, 0.5, 1), (count / 20, 1, 2), (count, 3))
-    diameters = np.linspace(0.06, 0.08, count)
-    return Census(
-        ids=np.arange(count),
-        centers=centers,
-        diameters=diameters,
-        statuses=(Status.PICKABLE,) * count,
-        unlisted=unlisted,
-    )
+    centers = rng.uniform((0, 0.5, 1), (number / 20, 1, 2), (number, 3))
+    diameters = np.linspace(0.06, 0.08, number)
+    return counted(seen(centers, diameters), unlisted=unlisted)
 
 
 def test_a_frame_record_is_strict_json_with_null_for_what_is_unknown():
@@ -119,12 +116,27 @@ def test_boxes_and_masks_are_drawn_on_a_copy():
     assert drawn[70, [80, 86, 92, 100, 119]].tolist() == [True, False, True, False, True]
 
 
+def test_no_caption_lies_on_a_fruit():
+    corners = np.random.default_rng(0).uniform(0, (600, 440), (60, 2)).round()
+    boxes = np.hstack([corners, corners + 30])
+    targets = seen(np.full((60, 3), np.nan), 0.07)
+    targets = replace(targets, detections=replace(targets.detections, boxes=boxes))
+    frame = Frame(color=np.full((480, 640, 3), 100, np.uint8))
+    for picture in (
+        annotate_targets(frame, targets),
+        annotate(frame.color, targets.detections, ["apple"]),
+    ):
+        is_plate = picture.max(axis=2) < 100
+        assert is_plate.sum() > 10_000
+        assert not any(is_plate[y1:y2, x1:x2].any() for x1, y1, x2, y2 in boxes.astype(int))
+
+
 def test_the_summary_counts_unlisted_fruit_too():
-    summary = summary_record(9, census_of(5, unlisted=2), "odom")
+    summary = summary_record(9, count_of(5, unlisted=2), "odom")
     assert (summary["frames"], summary["fruit_count"], len(summary["fruit"])) == (9, 7, 5)
     assert summary["statuses"] == {"pickable": 5}
     assert summary["diameter"]["median"] == 0.07
-    assert summary_record(0, census_of(0), None)["diameter"] is None
+    assert summary_record(0, count_of(0), None)["diameter"] is None
 
 
 @pytest.mark.parametrize(
@@ -148,10 +160,10 @@ def test_csv_keeps_text_as_text(tmp_path, cell, read):
 
 def test_the_report_is_self_contained_and_keeps_names_as_text(tmp_path):
     name = "<i>row</i>"
-    report = Report(name, {name: name})
+    report = Report(name, {name: name}, Settings(target_frame=name))
     for seconds in [0.001] * 10 + [0.002] * 9 + [0.005]:
         report.add(FRAME, replace(TARGETS, frame_id=name), {name: seconds})
-    page = report.write(tmp_path, census_of(30), [Fault(name, 0, 1)]).read_text()
+    page = report.write(tmp_path, count_of(30), [Fault(name, 0, 1)]).read_text()
     assert "<i>" not in page
     assert "&lt;i&gt;row&lt;/i&gt;</td><td>1.0</td><td>2.0</td><td>5.0</td>" in page
     assert page.count("<circle") == 2 * 30
@@ -160,12 +172,12 @@ def test_the_report_is_self_contained_and_keeps_names_as_text(tmp_path):
 
 
 def test_a_long_recording_gives_a_small_report_that_spans_it(tmp_path):
-    report, faults = Report("long"), Faults()
+    report, faults = Report("long", {}, Settings()), Faults()
     for index in range(1000):
         report.add(replace(FRAME, index=index), TARGETS, {"locate": 0.002})
         faults.add(f"{index} frames were dropped", index)
         faults.add("x" * (index % 200))
-    page = report.write(tmp_path, census_of(50_000), faults.all).read_text()
+    page = report.write(tmp_path, count_of(50_000), faults.all).read_text()
     shown = [int(index) for index in re.findall(r'alt="Frame (\d+)', page)]
     assert shown == list(range(0, 1000, 32))
     assert len(shown) <= MAX_PICTURES
@@ -175,4 +187,5 @@ def test_a_long_recording_gives_a_small_report_that_spans_it(tmp_path):
 
 
 def test_a_report_of_nothing_says_so(tmp_path):
-    assert "No fruit was found" in Report("empty").write(tmp_path, census_of(0), []).read_text()
+    page = Report("empty", {}, Settings()).write(tmp_path, count_of(0), [])
+    assert "No fruit was found" in page.read_text()

@@ -1,8 +1,10 @@
+import csv
 import json
 import subprocess
 import sys
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from rosbags.highlevel import AnyReader
@@ -10,6 +12,9 @@ from rosbags.highlevel import AnyReader
 from picking_perception.cli.main import main
 from picking_perception.core.detections import box_iou
 from picking_perception.pipeline import MOST_DETECTIONS
+from picking_perception.reporting.pick_log.log import PickLog
+from picking_perception.settings import Settings
+from picking_perception.sources.recording import recorded_frames
 
 from .making import COLOR, DEPTH, INFO, write_bag
 
@@ -191,6 +196,7 @@ def test_a_terminated_run_leaves_earlier_results_as_they_were(scene, bag, tmp_pa
     out.mkdir()
     (out / "a.jsonl").write_text("earlier")
     options = "--jsonl", out / "a.jsonl", "--output-bag", out / "b", "--report", out
+    options += "--csv", out / "c.csv", "--pictures", out
     # In a process of its own: a signal is not safe among all the libraries that the tests load.
     command = [sys.executable, "-c", TERMINATED_AT_FRAME_3, "replay", bag]
     assert subprocess.run([*command, "--detections", scene.boxes, *options]).returncode == 130
@@ -263,6 +269,77 @@ def test_the_report_tells_of_lost_frames(folder, replay, tmp_path):
     (folder / "depth" / "9.png").unlink()
     replay(folder, "--report", tmp_path / "report")
     assert "9.png has no depth image" in (tmp_path / "report" / "index.html").read_text()
+
+
+def read_table(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_tables_agree_with_the_summary_and_the_simulated_sizes(scene, bag, replay, tmp_path):
+    tables = "--csv", tmp_path / "fruit.csv", "--row-csv", tmp_path / "row.csv"
+    _, summary = replay(bag, "--target-frame", "odom", "--set", "row_section=0.2", *tables)
+    fruit, sections = read_table(tmp_path / "fruit.csv"), read_table(tmp_path / "row.csv")
+    assert len(fruit) == sum(int(row["fruit"]) for row in sections) == summary["fruit_count"]
+    assert len(sections) == len(summary["sections"]) > 1
+    assert (summary["merged"], summary["settings"]["row_section"]) == (True, 0.2)
+    sized, truth = [row for row in fruit if row["diameter_mm"]], scene.orchard.fruit
+    assert len(sized) == sum(grade["count"] for grade in summary["grades"]) > 3
+    for row in sized:
+        offsets = truth.centers - [float(row[f"{axis}_m"]) for axis in "xyz"]
+        true_size = 1000 * truth.diameters[np.linalg.norm(offsets, axis=1).argmin()]
+        assert float(row["diameter_mm"]) == pytest.approx(true_size, abs=8)
+
+
+def test_stills_are_said_not_to_be_merged(folder, replay, tmp_path, capsys):
+    _, summary = replay(folder, "--report", tmp_path, "--set", "row_distance=0.6")
+    page = (tmp_path / "index.html").read_text()
+    assert not summary["merged"]
+    assert summary["left_out"]["beyond_row"]
+    assert max(fruit["center"][2] for fruit in summary["fruit"]) <= 0.6
+    assert "not merged" in capsys.readouterr().out
+    assert "not merged" in page
+    assert '<td>row_distance</td><td class="value">0.6</td>' in page
+
+
+def test_pictures_are_of_full_size_and_replace_only_earlier_ones(scene, folder, replay, tmp_path):
+    out = tmp_path / "pictures"
+    replay(folder, "--pictures", out, "--report", out)
+    (folder / "depth" / "7.png").unlink()
+    replay(folder, "--pictures", out)
+    names = [f"frame_00000{index}.jpg" for index in range(1, scene.FRAMES)]
+    assert sorted(file.name for file in out.iterdir()) == [*names, "index.html"]
+    assert cv2.imread(str(out / names[0])).shape == scene.colors[0].shape
+
+
+def test_pictures_never_replace_a_users_file(folder, refusal, tmp_path):
+    (tmp_path / "frame_000000.jpg").write_text("mine")
+    assert "never overwritten" in refusal(folder, "--pictures", tmp_path)
+    assert "inside the recording" in refusal(folder, "--pictures", folder / "color")
+    assert "takes a folder" in refusal(folder, "--pictures", tmp_path / "frame_000000.jpg")
+    assert "two outputs" in refusal(folder, "--pictures", tmp_path / "a", "--csv", tmp_path / "a")
+
+
+def test_a_pick_log_gives_each_frames_own_targets(scene, bag, replay, tmp_path):
+    settings = Settings(target_frame="odom", pick_log=str(tmp_path / "log"))
+    frames, log = list(recorded_frames(bag, settings, print)), PickLog(settings, {"model": "pear"})
+    # Stamps that go back, and one image at two poses: as a sequence, a jump and a frozen camera.
+    frames = [replace(frame, stamp_ns=frame.stamp_ns - frame.index * 10**9) for frame in frames]
+    frames[-1] = replace(frames[-2], poses=frames[-1].poses)
+    for claim, end in zip(frames[::2], frames[1::2], strict=True):
+        log.claimed("left", {"id": claim.index}, claim)
+        log.ended("left", "failed" if claim.index else "picked", end)
+    log.flush()
+    log.close()
+    alone = replay(bag, "--target-frame", "odom", "--no-tracking")[0]
+    outputs = "--report", tmp_path, "--pictures", tmp_path, "--output-bag", tmp_path / "out"
+    lines, summary = replay(tmp_path / "log", "--target-frame", "odom", *outputs)
+    assert [line["ready"] for line in lines] == [True] * scene.FRAMES
+    assert [line["logged"]["event"] for line in lines[:3]] == ["claimed", "picked", "claimed"]
+    np.testing.assert_allclose(located(lines[2]), located(alone[2]), atol=0.003)
+    assert summary["pick_log"]["outcomes"] == {"picked": 1, "failed": 2}
+    assert ["model pear" in fault["message"] for fault in summary["faults"]] == [True]
+    assert (tmp_path / "index.html").read_text().count("<h3>failed") == 2
 
 
 def test_the_model_finds_and_locates_the_measured_apples(shared_data, tmp_path):
