@@ -19,6 +19,7 @@ _ROW_DEPTH = 1.5
 _FRONT_PERCENTILE = 10
 _SIZE_SLACK = 1.25
 """Times beyond the crop's range, past which a size is more likely wrong than rare."""
+_GOOD_VIEWS = 3
 _USUAL_GRADES = 12
 _MUCH_WITHOUT_DEPTH = 0.1
 """The share of sightings from which it is worth a note."""
@@ -57,7 +58,8 @@ class Count:
     @classmethod
     def of(cls, census: Census, views: Views, crop: Crop, settings: CountSettings) -> "Count":
         seen = views.of(census.ids)
-        is_sized = seen["size_weight"] > 0
+        # One good view among many poor ones is often a part of the fruit, taken for the whole.
+        is_sized = seen["good_views"] >= (min(_GOOD_VIEWS, views.frames) if views.are_merged else 1)
         diameters = np.divide(
             seen["size_sum"], seen["size_weight"], out=census.diameters.copy(), where=is_sized
         )

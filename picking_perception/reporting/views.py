@@ -16,11 +16,12 @@ _VIEW = np.dtype(
         ("visible", np.float32),  # at its best
         ("frame", np.int32),  # that best view's
         ("class", np.int32),  # likewise
-        ("size_sum", np.float32),  # weighted, over the views that give a size
+        ("good_views", np.int32),  # those that give a size
+        ("size_sum", np.float32),  # weighted, over those
         ("size_weight", np.float32),
     ]
 )
-_UNSEEN = np.array([(np.inf, -1, -1, 0, 0, 0)], _VIEW)
+_UNSEEN = np.array([(np.inf, -1, -1, 0, 0, 0, 0)], _VIEW)
 
 
 class Views:
@@ -55,6 +56,7 @@ class Views:
         is_sure = detections.given | (detections.scores[rows] >= self._sure_score)
         gives_size = (visible >= SIZING_VISIBLE) & is_sure & self._is_plain[classes]
         weights = gives_size / traces(targets.covariances[rows])
+        views["good_views"] += gives_size
         views["size_sum"] += weights * targets.diameters[rows]
         views["size_weight"] += weights
         self._rows[ids] = views

@@ -40,7 +40,7 @@ def test_sizes_come_only_from_good_views():
     places = row_at(1, 5)
     first = seen(places, [0.07, 0.05, 0.05, 0.25, 0.05], visible=[1, 0.5, 1, 1, 0.1])
     first.detections.scores[2] = 0.3
-    count = counted(first, seen(places[:1], 0.1, visible=0.4))
+    count = counted(first, first, first, seen(places[:2], 0.1, visible=[0.4, 1]))
     assert count.is_sized.tolist() == [True, False, False, False]
     assert count.left_out["barely_seen"] == 1
     assert summary_record(2, count, "odom")["diameter"]["max"] == 0.07

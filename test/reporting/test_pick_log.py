@@ -122,7 +122,7 @@ def test_each_arms_attempts_and_each_change_of_settings_are_told(start, folder):
     log.reconfigure(Settings(pick_log=str(folder), tolerance=0.02))
     log.ended("left", "void", None, reason="person")
     log.ended("left", "released", FRAME)
-    log.close()
+    log.flush()
     history = History.read(entry_files(folder))
     assert [(a.arm, a.target["id"], a.outcome, a.reason) for a in history.attempts] == [
         ("left", 7, "void", "person"),
@@ -304,7 +304,7 @@ def test_the_report_rings_each_failed_target_and_keeps_names_as_text(start, fold
     page = Report("log", {}, Settings()).write(folder, counted(), [], history).read_text()
     assert "<i>" not in page
     assert re.findall(r"<h3>(\w+).*: fruit #7", page) == ["failed", "void"]
-    assert "replay 000000001-claimed.pick.zip alone" in page
+    assert "replay 000000002-void.pick.zip alone" in page
     for jpeg, column in zip(re.findall(r'base64,([^"]+)', page), (100, 50), strict=True):
         picture = cv2.imdecode(np.frombuffer(base64.b64decode(jpeg), np.uint8), cv2.IMREAD_COLOR)
         assert np.argwhere(picture[..., 1] > 180).mean(axis=0) == pytest.approx((50, column), abs=1)

@@ -1,7 +1,9 @@
 """The thread that encodes and writes entries, so that nobody else waits for the disk."""
 
+import os
 import threading
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 
 from picking_perception.core.errors import PickingError
@@ -11,6 +13,8 @@ from picking_perception.sources.pick_log.entries import Entry, Snapshot, packed
 MOST_FRAMES, MOST_ENTRIES = 8, 1000
 """That may wait. Past the first, an entry goes without its frame; past the second, it is lost."""
 _CLOSE_WAIT = 3.0
+_NICENESS = 10
+"""Frames go first on a busy CPU. Not the lowest priority, as it holds the GIL now and then."""
 _TOO_SLOW = "its disk does not keep up; move pick_log to a faster one"
 
 
@@ -60,6 +64,8 @@ class Writer:
             self.cause = _TOO_SLOW
 
     def _run(self) -> None:
+        with suppress(OSError):
+            os.nice(_NICENESS)  # On Linux, of this thread alone.
         self.cause = self._write(None) or self.cause  # A folder that is of no use shows at once.
         with self._changed:
             self._is_starting = False
