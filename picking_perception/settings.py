@@ -13,6 +13,7 @@ from picking_perception.core.errors import SettingsError
 from picking_perception.core.resources import resource_folder
 from picking_perception.detection.settings import DetectionSettings
 from picking_perception.picking.settings import PickingSettings
+from picking_perception.reporting.settings import CountSettings, PickLogSettings
 from picking_perception.sources.settings import SourceSettings
 
 NODE_NAME = "picking_perception"
@@ -37,7 +38,9 @@ class NodeSettings(SettingsGroup):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(NodeSettings, PickingSettings, DetectionSettings, SourceSettings):
+class Settings(
+    NodeSettings, PickLogSettings, CountSettings, PickingSettings, DetectionSettings, SourceSettings
+):
     """What ROS parameters, the YAML file and `--set` all fill in."""
 
 

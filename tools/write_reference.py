@@ -5,6 +5,7 @@ from pathlib import Path
 
 from picking_perception.detection.settings import DetectionSettings
 from picking_perception.picking.settings import PickingSettings
+from picking_perception.reporting.settings import CountSettings, PickLogSettings
 from picking_perception.settings import NodeSettings
 from picking_perception.sources.settings import SourceSettings
 
@@ -15,6 +16,8 @@ GROUPS = {
     "Detection": DetectionSettings,
     "Picking": PickingSettings,
     "Node": NodeSettings,
+    "Pick log": PickLogSettings,
+    "Count": CountSettings,
 }
 
 

@@ -51,6 +51,7 @@ class RegisteredDepth(Depth):
         self, sensed: Depth, depth_camera: Camera, camera: Camera, color_from_depth: Pose
     ) -> None:
         self._sensed, self._camera = sensed, camera
+        self.depth_camera, self.color_from_depth = depth_camera, color_from_depth
         self._shift = color_from_depth[:3, 3].tolist()
         self._rays, self._block_rays = _corner_rays(
             depth_camera, tuple(color_from_depth[:3, :3].round(9).flat)
