@@ -9,7 +9,7 @@ from picking_perception.core.geometry import dot, lengths, squared_distances, un
 from picking_perception.core.scene import Material
 from picking_perception.picking.color import color_codes
 from picking_perception.picking.gripper import Section
-from picking_perception.picking.rigidity import gives_way, looks_like_skin
+from picking_perception.picking.rigidity import gives_way, looks_like_skin, to_front
 from picking_perception.picking.sampling import Pattern, Samples, Sensor
 from picking_perception.picking.settings import PickingSettings
 
@@ -82,7 +82,8 @@ def find_wood(
     """
     counts = np.zeros((2, len(spheres)), int)
     for section in settings.gripper.sections(spheres[:, 3], margins):
-        look = Look.along(sensor, spheres[:, :3], directions, section)
+        ahead = section._replace(start=section.start - margins)
+        look = Look.along(sensor, spheres[:, :3], directions, ahead)
         counts += _count_wood(sensor, settings.least_range, look, spheres[:, 3:], errors)
     return Wood(*counts)
 
@@ -117,7 +118,10 @@ def _count_wood(
         foreign |= misses[rows] > _SKIN_SLACK**2
         wood[rows] &= foreign
         holes[rows] &= foreign
-        hit = points.transpose(0, 2, 1)[wood]
+        hits = points.transpose(0, 2, 1)
+        hits[wood] = to_front(sensor, samples.pixels[:, wood], hits[wood])
+        wood &= look.placed(points)[0]
+        hit = hits[wood]
         wood[wood] = ~(sensor.is_robot(hit) | gives_way(sensor, samples.pixels[:, wood], hit))
         fruit_depths = centers[np.nonzero(holes)[0], 2]
         holes[holes] = ~sensor.may_meet_robot(rays.transpose(0, 2, 1)[holes], fruit_depths)

@@ -15,6 +15,20 @@ _BREADTH, _LEAST_CELLS = 0.012, 2
 _BEND = 0.012
 """How far a leaf may curve away from the camera within that breadth, in metres."""
 _SKIN_COLOR_SHARE = 0.06
+_AROUND = np.rint(np.stack([np.cos(_TURNS), np.sin(_TURNS)]))[:, None]
+_BLEED, _EDGE = 0.002, 0.02
+"""Radians by which depth bleeds from an edge, and the share of the distance that makes one."""
+
+
+def to_front(sensor: Sensor, pixels: Floats, points: Floats) -> Floats:
+    """`points` (k, 3), with those that float behind an edge moved up to the thing whose edge it is.
+
+    A depth camera gives some pixels at an edge a depth between those of its two sides.
+    """
+    reach = max(round(_BLEED * sensor.camera.fx), 1)
+    depths = sensor.read((pixels[..., None] + _AROUND * reach).astype(np.float32)).depths
+    shares = np.where(depths > 0, depths, np.inf).min(axis=1) / points[:, 2]
+    return np.asarray(points * np.where(shares < 1 - _EDGE, shares, 1)[:, None])
 
 
 def gives_way(sensor: Sensor, pixels: Floats, points: Floats) -> Bools:

@@ -13,7 +13,10 @@ from picking_perception.core.detections import Detections
 from picking_perception.core.errors import InferenceError, PickingError
 from picking_perception.core.frame import Frame
 from picking_perception.detection.detector import Detector
+from picking_perception.picking.handover.claims import Claim, Event
 from picking_perception.pipeline import Pipeline
+from picking_perception.reporting.pick_log.log import PickLog
+from picking_perception.reporting.records import claim_record
 from picking_perception.ros.inputs.realsense import RealSenseSource
 from picking_perception.ros.inputs.source import Source
 from picking_perception.ros.inputs.topics import TopicSource
@@ -52,6 +55,8 @@ class Perception:
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
         self._epoch = 0
+        self._frame: Frame | None = None
+        """The last that the pipeline took."""
         self._failing_since: float | None = None
         with ExitStack() as undo:
             source = RealSenseSource if settings.realsense else TopicSource
@@ -60,6 +65,10 @@ class Perception:
             self.detector = load(settings)
             undo.callback(self.detector.close)
             self._pipeline = Pipeline(settings, self.detector.model.crop, None)
+            facts = {"model": self.detector.model.name, "runtime": self.detector.runtime_name}
+            self.log = PickLog(settings, facts)
+            undo.callback(self.log.close)
+            self._pipeline.claims.on_event = self._log_event
             self.peers: PeerLink | None = None
             if settings.target_frame and settings.peers_topic:
                 self.peers = PeerLink(node, settings.peers_topic, self.pipeline)
@@ -79,6 +88,7 @@ class Perception:
         with self._lock:
             self._pipeline.reconfigure(settings)
             self.settings = settings
+        self.log.reconfigure(settings)
 
     def show_claims(self) -> None:
         """Gives way to a frame that holds the pipeline, so that the beat is never late."""
@@ -111,10 +121,20 @@ class Perception:
     def destroy(self) -> None:
         self.stop()
         self._check_stopped()
+        with self._lock:
+            self._pipeline.reset()  # so that the log and the peers hear of claims that end here
         if self.peers:
             self.peers.destroy()
+        self.log.close()
         self.source.destroy()
         self.detector.close()
+
+    def _log_event(self, arm: str, event: Event, claim: Claim) -> None:
+        if event == "claimed":
+            self.log.claimed(arm, claim_record(claim), self._frame)
+        else:
+            reason = claim.obstacle.value if claim.obstacle else None
+            self.log.ended(arm, event, self._frame, reason=reason, target=claim_record(claim))
 
     def _show_claims(self, now_ns: int) -> None:
         arms = self.settings.by_arm
@@ -150,7 +170,7 @@ class Perception:
                 self._pipeline.reset()
             if frame.depth is not None:
                 frame = replace(frame, fault=frame.fault or self._staleness(frame, start))
-            targets = self._pipeline.process(frame, detections)
+            targets, self._frame = self._pipeline.process(frame, detections), frame
             now_ns = self._node.get_clock().now().nanoseconds
             age = (now_ns - (frame.stamp_ns or 0)) / 1e9
             offers = {}
@@ -167,6 +187,7 @@ class Perception:
             obstacles = self._pipeline.obstacles()
         self.source.meter.frame_answered(age, self._pipeline.timings | {"detect": detect_time})
         self._outputs.describe(frame, targets, offers, self.detector.model.crop.labels)
+        self.log.saw(frame, targets)
         if obstacles:
             self._outputs.show_obstacles(frame, targets.frame_id, obstacles)
 

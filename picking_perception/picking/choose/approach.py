@@ -23,7 +23,7 @@ from picking_perception.picking.clearance import (
 )
 from picking_perception.picking.color import color_codes
 from picking_perception.picking.gripper import Gripper, Section
-from picking_perception.picking.rigidity import gives_way, looks_like_skin
+from picking_perception.picking.rigidity import gives_way, looks_like_skin, to_front
 from picking_perception.picking.sampling import Pattern, Sensor
 from picking_perception.picking.settings import PickingSettings
 
@@ -34,6 +34,10 @@ _HOLE = 0.25
 """What a hole counts for. Most are sky, or the stereo shadow of something that is itself seen."""
 _SURROUNDINGS = 0.02
 """Wood this near a path does not block it, but another path is preferred."""
+_WOOD_DEPTH = 0.04
+"""Metres that a rigid thing may extend, unseen, behind the side that shows."""
+_STRAY_HITS = 1
+"""Of the first, sparse look. The close look that follows allows a new path none."""
 _TO_SPARE, _WIDER = 0.2, 0.002
 """A path in use may hide this share more. A refused fruit's must be this many metres wider."""
 _TRIES = 3
@@ -73,6 +77,8 @@ class _Table:
 
     That plane is at 1, and a ray that misses has -1.
     """
+    entries: Floats
+    """(rays, paths): where each ray comes so near to each path that wood there may reach into it."""
     weights: Floats
     """Likewise: the share of each path's volume that a ray stands for, then ones."""
     unsampled: Bools
@@ -97,13 +103,14 @@ def _table(distance_step: int, size_step: int, gripper: Gripper, cone: float) ->
     a = np.maximum(dot(rays, rays)[:, None] - rate**2, 1e-12)
     b = distance**2 + rate * base
 
-    def crossings(section: Section, widening: float) -> tuple[Floats, Floats]:
+    def crossings(section: Section, widening: float) -> tuple[Floats, ...]:
         squared = b**2 - a * (distance**2 - base**2 - (section.radius[1] + widening) ** 2)
         root = np.sqrt(np.abs(squared))
         enters = np.maximum(np.maximum((b - root) / a, (section.end[1] - base) / rate), 0)
         leaves = np.minimum((b + root) / a, (section.start[0] - MARGIN - widening - base) / rate)
         crosses = (squared > 0) & (leaves > enters)
-        return np.where(crosses, leaves, -1), crosses * (leaves**3 - enters**3) * _AREAS[:, None]
+        volumes = crosses * (leaves**3 - enters**3) * _AREAS[:, None]
+        return np.where(crosses, leaves, -1), volumes, np.where(crosses, enters, np.inf)
 
     each = np.array([[crossings(s, widening) for widening in (0, _SURROUNDINGS)] for s in sections])
     exits, volumes = each[:, :, 0].max(axis=0), each[:, 0, 1].sum(axis=0)
@@ -111,6 +118,7 @@ def _table(distance_step: int, size_step: int, gripper: Gripper, cone: float) ->
     return _Table(
         span=span,
         limits=np.hstack(exits).astype(np.float32),
+        entries=(each[:, 0, 2].min(axis=0) - _WOOD_DEPTH / distance).astype(np.float32),
         weights=np.hstack([shares, np.ones_like(shares)]).astype(np.float32),
         unsampled=(outermost > span) & (_TILTS > 0),
     )
@@ -215,17 +223,23 @@ def _look_along(
     codes = color_codes(sensor.colors(samples.pixels[:, :, disc[1]]))
     rigid[disc] &= ~(looks_like_skin(codes, materials[disc], skin) & (sideways < 1.2))
     rigid[rigid] = ~gives_way(sensor, samples.pixels[:, rigid], points_at(rigid))
+    hits = points_at(rigid)
+    reach[rigid] *= to_front(sensor, samples.pixels[:, rigid], hits)[:, 2] / hits[:, 2]
 
     amounts = np.empty((len(spheres), 2, _RAYS), np.float32)
     amounts[:, 0] = _HOLE + np.float32(1 - _HOLE) * (measured | samples.outside)
     amounts[:, 1] = rigid
     totals = np.empty((len(spheres), 2, 2 * len(_TILTS)), np.float32)
+    wood_on = np.empty((len(spheres), len(_TILTS)), int)
     for row, table in enumerate(tables):
         rays = short[row].nonzero()[0]
         stopped = reach[row].take(rays)[:, None] < table.limits.take(rays, axis=0)
         weights = table.weights.take(rays, axis=0)
         weights *= stopped
+        # Wood that stands well before a path only hides it, as a leaf would.
+        near = reach[row].take(rays)[:, None] > table.entries.take(rays, axis=0)
+        wood_on[row] = (stopped[:, : len(_TILTS)] & near)[rigid[row].take(rays)].sum(axis=0)
         totals[row] = amounts[row].take(rays, axis=1) @ weights
-    unseen, _, wood_on, wood_near = totals.reshape(len(spheres), 4, -1).transpose(1, 0, 2)
+    unseen, _, _, wood_near = totals.reshape(len(spheres), 4, -1).transpose(1, 0, 2)
     unseen = np.where([table.unsampled for table in tables], 1, unseen)
-    return unseen, wood_on > 0, wood_near / (wood_near + 4)
+    return unseen, wood_on > _STRAY_HITS, wood_near / (wood_near + 4)

@@ -42,7 +42,8 @@ TRACK = np.dtype(
     align=True,
 )
 
-_COUNTABLE_VISIBLE = 0.22
+COUNTABLE_VISIBLE = 0.22
+"""The share of a fruit that must have shown, for it to be counted."""
 WELL_SEEN = 0.5
 _GATE = 0.66
 """In diameters. Two fruit cannot be nearer than about 0.85."""
@@ -102,7 +103,7 @@ class Tracker:
         tracks, seen = self.tracks, rows[rows >= 0]
         visible = sightings["visible"][rows >= 0]
         tracks["hits"][seen] += 1
-        tracks["clear_hits"][seen] += visible >= _COUNTABLE_VISIBLE
+        tracks["clear_hits"][seen] += visible >= COUNTABLE_VISIBLE
         tracks["counted"][seen] |= tracks["clear_hits"][seen] >= confirm_frames
         tracks["best_visible"][seen] = np.maximum(tracks["best_visible"][seen], visible)
         tracks["seen_ns"][seen], tracks["seen_frame"][seen] = stamp_ns, self._frame

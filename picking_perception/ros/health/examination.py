@@ -27,8 +27,9 @@ def examine(perception: Perception, *, is_ready: bool, progress: str | None) -> 
     is_recent = time.monotonic() - outcome.at < settings.blind_time
     reading = perception.source.meter.reading()
     warnings = [*detector.warnings]
-    if perception.peers and (trouble := perception.peers.trouble):
-        warnings.append(trouble)
+    warnings += filter(
+        None, [perception.log.trouble, perception.peers and perception.peers.trouble]
+    )
     if is_recent:
         warnings += [warning for warning in outcome.warnings if warning != outcome.fault]
         if reading and reading.answered_hz < _ENOUGH * reading.camera_hz:
@@ -87,6 +88,7 @@ def _facts(perception: Perception, reading: Reading | None) -> dict[str, str]:
         "frames lost": str(assembler.lost),
         "latest cause of loss": perception.source.last_loss or "none",
         "time jumps": str(assembler.time_jumps),
+        **perception.log.counts,
     }
     if perception.settings.watch_calibration:
         count = perception.landmarks
