@@ -78,7 +78,7 @@ class _Table:
     That plane is at 1, and a ray that misses has -1.
     """
     entries: Floats
-    """(rays, paths): where each ray comes so near to each path that wood there may reach into it."""
+    """(rays, paths): where each ray is so near to each path that wood there may reach in."""
     weights: Floats
     """Likewise: the share of each path's volume that a ray stands for, then ones."""
     unsampled: Bools
