@@ -47,8 +47,12 @@ class FrameAssembler:
     """
 
     def __init__(
-        self, settings: SourceSettings, clock: Callable[[], float] = time.monotonic
+        self,
+        settings: SourceSettings,
+        clock: Callable[[], float] = time.monotonic,
+        transforms: TransformBuffer | None = None,
     ) -> None:
+        """Give it a buffer of `transforms` to fill if you want to look up more between frames."""
         self.received = 0
         """Colour images so far."""
         self.dropped = 0
@@ -72,7 +76,7 @@ class FrameAssembler:
         self._depths = DepthHistory[Message](settings.max_stamp_difference, MAX_WAITING)
         self._info: Message = None
         self._depth_info: Message = None
-        self._transforms = TransformBuffer()
+        self._transforms = transforms or TransformBuffer()
 
     def add_color(self, message: Message) -> None:
         with self._lock:
@@ -171,7 +175,7 @@ class FrameAssembler:
         if now_ns is None:
             now_ns = first.stamp_ns + round((self._clock() - first.arrived) * 1e9)
         self._depths.rewind(now_ns)
-        self._transforms.rewind(now_ns)
+        self._transforms.rewind(self._settings.transform_stamp(now_ns))
         self._queue(first)
 
     def _settle(self, waiting: _Waiting, *, final: bool, live: bool = False) -> Capture | None:
@@ -193,6 +197,7 @@ class FrameAssembler:
     def _gather(self, waiting: _Waiting, *, final: bool) -> Capture:
         settings, info, depth = self._settings, self._info, None
         frame_id = frame_of(waiting.message) or (frame_of(info) if info else "")
+        taken_ns = settings.transform_stamp(waiting.stamp_ns)
         poses: dict[str, Pose] = {}
         color_from_depth = camera_motion = fault = None
         if settings.depth_topic:
@@ -209,14 +214,15 @@ class FrameAssembler:
             depth = self._depths.nearest(waiting.stamp_ns, final=final)
             depth_frame = frame_of(depth) or frame_of(self._depth_info or info) or frame_id
             if depth_frame != frame_id:
-                color_from_depth = self._extrinsics(frame_id, depth_frame, waiting.stamp_ns)
+                color_from_depth = self._extrinsics(frame_id, depth_frame, taken_ns)
             for name in settings.needed_frames:
-                poses[name] = self._transforms.lookup(name, frame_id, waiting.stamp_ns)
+                poses[name] = self._transforms.lookup(name, frame_id, taken_ns)
             if settings.still_frame and stamp_of(depth) != waiting.stamp_ns:
                 pose = poses[settings.still_frame]
-                camera_motion = self._motion(pose, frame_id, stamp_of(depth), final=final)
+                depth_ns = settings.transform_stamp(stamp_of(depth))
+                camera_motion = self._motion(pose, frame_id, depth_ns, final=final)
             fault = self._axes_faults.get(frame_id)
-            if fault := fault or axes_fault(self._transforms, frame_id, waiting.stamp_ns):
+            if fault := fault or axes_fault(self._transforms, frame_id, taken_ns):
                 self._axes_faults = {frame_id: fault}
         return Capture(
             index=waiting.index,

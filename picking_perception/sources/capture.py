@@ -12,6 +12,7 @@ from picking_perception.core.frame import Depth, Frame
 from picking_perception.sources.calibration import camera_from_info, fitted, is_rectified
 from picking_perception.sources.decoding import (
     Message,
+    corrected,
     decode_color,
     decode_depth,
     frame_of,
@@ -62,8 +63,8 @@ class Capture:
         )
 
     def _depth_seen_by(self, camera: Camera, settings: SourceSettings) -> Depth:
-        depth, pose = decode_depth(self.depth, settings.depth_unit), self.color_from_depth
-        own = self._depth_camera(depth, camera, settings)
+        depth = corrected(decode_depth(self.depth, settings.depth_unit), settings.depth_correction)
+        own, pose = self._depth_camera(depth, camera, settings), self.color_from_depth
         motion = np.eye(4) if self.camera_motion is None else self.camera_motion
         if own is None:
             if np.abs(motion - np.eye(4)).max() < _STILL:

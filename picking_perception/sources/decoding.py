@@ -99,6 +99,11 @@ def decode_depth(message: Message, depth_unit: float = 0.0) -> Depth:
     return Depth(values, 1.0 if values.dtype.kind == "f" else unit)
 
 
+def corrected(depth: Depth, depth_correction: float) -> Depth:
+    """Call it before registration, which would otherwise shift pixels by the wrong parallax."""
+    return Depth(depth.values, depth.metres_per_unit * depth_correction)
+
+
 def agreed_unit(setting: float, stated: float, source: object) -> float:
     """Metres for each count, by `depth_unit` or by the source. Either is 0 where it is silent."""
     if setting and stated and not math.isclose(setting, stated, rel_tol=1e-3):

@@ -21,6 +21,15 @@ class SourceSettings(SettingsGroup):
         unit="m",
         bounds=(0, 0.01),
     )
+    depth_correction: float = setting(
+        1.0, "The factor by which depth is multiplied. `calibrate` finds it.", bounds=(0.5, 2)
+    )
+    time_offset: float = setting(
+        0.0,
+        "What is added to an image's stamp to look up its transforms. `calibrate` finds it.",
+        unit="s",
+        bounds=(-1, 1),
+    )
     max_stamp_difference: float = setting(
         0.02, "How far apart the stamps of paired colour and depth may be.", unit="s", bounds=(0, 1)
     )
@@ -46,6 +55,10 @@ class SourceSettings(SettingsGroup):
     def still_frame(self) -> str:
         """The one of them that stands still in the world, if any."""
         return ""
+
+    def transform_stamp(self, image_stamp_ns: int) -> int:
+        """The time on /tf's clock at which an image was taken."""
+        return image_stamp_ns + round(self.time_offset * 1e9)
 
     @property
     def depth_info_topic(self) -> str:

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import TypeAlias
 
 import cv2
@@ -20,6 +21,8 @@ _MAX_SAMPLES = 20_000
 _OUTAGE_NS = 250_000_000
 _SILENT_NS = 2_000_000_000
 """After this long, a publisher no longer disputes a frame with another."""
+_UNEVEN = 3
+"""Where one gap between samples is this many times another, a cubic would magnify their noise."""
 _STILL = 0.001
 """Metres, or quaternion units, within which a frame is taken not to have moved."""
 
@@ -61,7 +64,7 @@ class _Link:
         expired = max(expired, len(self.stamps) - _MAX_SAMPLES, 0)
         del self.stamps[:expired], self.samples[:expired]
 
-    def at(self, stamp_ns: int) -> Pose:
+    def at(self, stamp_ns: int, *, cubic: bool) -> Pose:
         name, self.was_used = f"the transform from {self.parent} to {self.child}", True
         if self.is_disputed or self.zigzag.is_near(stamp_ns):
             raise _two_publishers(self)
@@ -87,6 +90,9 @@ class _Link:
                 f"{name} was not published for {gap_ns / 1e9:.2f} s while it moved: "
                 "check its publisher"
             )
+        around = slice(max(after - 2, 0), after + 2)
+        if cubic and _is_even(self.stamps[around]):
+            return _matrix(_on_cubic(self.stamps[around], self.samples[around], stamp_ns))
         return _matrix(_between(first, second, (stamp_ns - self.stamps[after - 1]) / gap_ns))
 
     def _is_outage(self, gap_ns: int) -> bool:
@@ -157,18 +163,22 @@ class TransformBuffer:
 
     def children_of(self, name: str) -> list[str]:
         """All frames below it, however far."""
-        return [child for child in self._links if name in self._ancestry(child)[1:]]
+        return [child for child in self._links if name in self.ancestry(child)[1:]]
 
     def root_of(self, name: str) -> str | None:
         """None for a frame that is not on /tf."""
         is_known = any(name in (link.parent, link.child) for link in self._links.values())
-        return self._ancestry(name)[-1] if is_known else None
+        return self.ancestry(name)[-1] if is_known else None
 
-    def lookup(self, target: str, source: str, stamp_ns: int) -> Pose:
-        """`target_from_source` at the stamp."""
+    def lookup(self, target: str, source: str, stamp_ns: int, *, cubic: bool = False) -> Pose:
+        """`target_from_source` at the stamp.
+
+        Straight lines between samples cut the corners of a curved path, and `cubic` does not. It
+        takes a sample more on each side, so its answer may change until that has come.
+        """
         target, source = target.lstrip("/"), source.lstrip("/")
         self._settle_rivals(stamp_ns)
-        above_target, above_source = self._ancestry(target), self._ancestry(source)
+        above_target, above_source = self.ancestry(target), self.ancestry(source)
         shared = next((name for name in above_source if name in above_target), None)
         for above in (above_source, above_target):
             for child in above[: above.index(shared) if shared else None]:
@@ -181,8 +191,10 @@ class TransformBuffer:
                 else "nothing has come on /tf or /tf_static"
             )
             raise TransformPendingError(f"no transform joins {target!r} and {source!r}: {cure}")
-        shared_from_target = self._chain(above_target[: above_target.index(shared)], stamp_ns)
-        shared_from_source = self._chain(above_source[: above_source.index(shared)], stamp_ns)
+        shared_from_target, shared_from_source = (
+            self._chain(above[: above.index(shared)], stamp_ns, cubic=cubic)
+            for above in (above_target, above_source)
+        )
         return np.linalg.solve(shared_from_target, shared_from_source)
 
     def _settle_rivals(self, stamp_ns: int) -> None:
@@ -208,17 +220,24 @@ class TransformBuffer:
         if distance(link.samples[-1], rival.samples[-1]) > _STILL:
             raise _two_publishers(link)
 
-    def _ancestry(self, name: str) -> list[str]:
+    def ancestry(self, name: str) -> list[str]:
+        """The frame, its parent, and so on up to the root."""
         names = [name]
         while (link := self._links.get(names[-1])) and link.parent not in names:
             names.append(link.parent)
         return names
 
-    def _chain(self, children: list[str], stamp_ns: int) -> Pose:
+    def _chain(self, children: list[str], stamp_ns: int, *, cubic: bool) -> Pose:
         pose: Pose = np.eye(4)
         for child in children:
-            pose = self._links[child].at(stamp_ns) @ pose
+            pose = self._links[child].at(stamp_ns, cubic=cubic) @ pose
         return pose
+
+
+def rigid(translation: Floats, rotation_vector: Floats) -> Pose:
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = cv2.Rodrigues(rotation_vector)[0], translation
+    return pose
 
 
 def quaternion_of(rotation: Floats) -> tuple[float, ...]:
@@ -238,6 +257,25 @@ def _between(first: _Sample, second: _Sample, share: float) -> _Sample:
         early, late = (math.sin(part * angle) / math.sin(angle) for part in (early, late))
     late = math.copysign(late, cosine)
     return (*shift, *(early * a + late * b for a, b in zip(first[3:], second[3:], strict=True)))
+
+
+def _is_even(stamps: list[int]) -> bool:
+    gaps = [late - early for early, late in pairwise(stamps)]
+    return len(stamps) == 4 and max(gaps) < _UNEVEN * min(gaps)
+
+
+def _on_cubic(stamps: list[int], samples: list[_Sample], stamp_ns: int) -> _Sample:
+    """Lagrange's polynomial through the samples."""
+    weights = [
+        math.prod((stamp_ns - other) / (own - other) for other in stamps if other != own)
+        for own in stamps
+    ]
+    table = np.array(samples)
+    # A quaternion and its negative are one turn.
+    table[:, 3:] *= np.copysign(1, table[:, 3:] @ table[1, 3:])[:, None]
+    sample = weights @ table
+    sample[3:] /= math.hypot(*sample[3:])
+    return tuple(sample.tolist())
 
 
 def _matrix(sample: _Sample) -> Pose:

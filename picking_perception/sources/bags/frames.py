@@ -10,16 +10,20 @@ from picking_perception.sources.bags.storage import Warn
 from picking_perception.sources.bags.topics import with_topics_found
 from picking_perception.sources.decoding import Message
 from picking_perception.sources.settings import SourceSettings
+from picking_perception.sources.transforms import TransformBuffer
 
 
-def bag_frames(bag: Bag, settings: SourceSettings, warn: Warn) -> Iterator[Frame | LostFrame]:
+def bag_frames(
+    bag: Bag, settings: SourceSettings, warn: Warn, transforms: TransformBuffer | None = None
+) -> Iterator[Frame | LostFrame]:
+    """A given buffer of `transforms` holds the bag's /tf as far as it has been read."""
     first = {topic: messages[0] for topic, messages in bag.first.items() if messages}
     images = {topic: first[topic] for topic in first if bag.types[topic] in IMAGE_TYPES}
     infos = {topic: first[topic] for topic in first if bag.types[topic] == INFO_TYPE}
     settings = with_topics_found(settings, images, infos, bag.types, warn)
 
     log_ns = 0
-    assembler = FrameAssembler(settings, clock=lambda: log_ns / 1e9)
+    assembler = FrameAssembler(settings, clock=lambda: log_ns / 1e9, transforms=transforms)
     routes = _routes(bag, settings, assembler)
     # What is sent once may have been logged after the first images. The earliest must win.
     for topic, add in routes:

@@ -6,6 +6,7 @@ from pathlib import Path
 from picking_perception.core.errors import InputError
 from picking_perception.core.frame import Frame, LostFrame
 from picking_perception.sources.calibration import is_rectified
+from picking_perception.sources.decoding import corrected
 from picking_perception.sources.images import read_image
 from picking_perception.sources.registration import stretched
 from picking_perception.sources.rgbd.calibration_files import calibration_in
@@ -37,22 +38,24 @@ def folder_frames(layout: Layout, settings: SourceSettings) -> Iterator[Frame | 
                 yield Frame(color=color, stamp_ns=shot.stamp_ns, index=index)
             else:
                 intrinsics = calibration.of(shot.color)
-                yield _frame(index, shot, intrinsics, settings.depth_unit, is_tum=is_tum)
+                yield _frame(index, shot, intrinsics, settings, is_tum=is_tum)
         except InputError as error:
             yield LostFrame(index, shot.stamp_ns, str(error))
 
 
-def _frame(index: int, shot: Shot, intrinsics: Intrinsics, unit: float, *, is_tum: bool) -> Frame:
+def _frame(
+    index: int, shot: Shot, intrinsics: Intrinsics, settings: SourceSettings, *, is_tum: bool
+) -> Frame:
     if not isinstance(shot.depth, Path):
         raise InputError(shot.depth)
     # Depth and calibration refer to the sensor's grid, however the camera was held.
     color = read_image(shot.color, upright=False)
     rectified = is_rectified(f"{shot.color.parent.name}/{shot.color.stem}")
     camera = intrinsics.camera(color.shape[1], color.shape[0], shot.color, rectified=rectified)
-    depth = read_depth(shot.depth, counts_unit(unit, intrinsics), is_tum=is_tum)
+    depth = read_depth(shot.depth, counts_unit(settings.depth_unit, intrinsics), is_tum=is_tum)
     return Frame(
         color=color,
-        depth=stretched(depth, camera),
+        depth=stretched(corrected(depth, settings.depth_correction), camera),
         camera=camera,
         stamp_ns=shot.stamp_ns,
         index=index,
