@@ -4,7 +4,8 @@
 
 Rows are grown from fresh seeds until there have been that many attempts. The platform passes each
 once, driving on 3 cm whenever a claim is refused. The camera sees the gripper, the fruit in it and
-the bin. A grip holds only within 10 mm, and one in ten fails even so.
+the bin. A grip holds only within 10 mm, and one in ten fails even so. The totals so far are
+printed after each row.
 """
 
 import argparse
@@ -21,6 +22,7 @@ from rclpy.node import Node
 from benchmarks.simulated_arm import ON_FRUIT, SimulatedArm
 from examples.pick_client import Picker
 from picking_perception.cli.options import add_settings_options, settings_from
+from picking_perception.core.arrays import Pose
 from picking_perception.evaluation.spatial import TOLERANCE
 from picking_perception.settings import Settings
 from picking_perception.simulation import WORLD_FRAME
@@ -30,16 +32,24 @@ from picking_perception.simulation.troubles import Troubles
 
 RUN_UP = 0.3
 """Metres driven before the row, and after it."""
+TRUE_MOUNT = np.eye(4)
 MOUNTS = ("base", "wrist")
 TROUBLES = {field.name.replace("_", "-"): field.name for field in fields(Troubles)}
 
 
 def pick_row(
-    settings: Settings, troubles: Troubles, mount: str, seed: int, length: float
+    settings: Settings,
+    troubles: Troubles,
+    mount: str,
+    seed: int,
+    length: float,
+    mount_error: Pose = TRUE_MOUNT,
 ) -> SimulatedArm:
     settings = replace(settings, target_frame=WORLD_FRAME, arm_frame=BASE_FRAME, keep_out=KEEP_OUT)
     with Rig() as rig:
-        arm = SimulatedArm(rig, settings, Robot(mount, -RUN_UP), troubles, seed, length)
+        arm = SimulatedArm(
+            rig, settings, Robot(mount, -RUN_UP), troubles, seed, length, mount_error
+        )
         client_node = Node("picker", context=rig.node.context)
         rig.callback(client_node.destroy_node)
         picker = Picker(client_node, arm)
@@ -51,8 +61,11 @@ def pick_row(
         f"seed {seed}, {mount}: {len(arm.attempts)} attempts, {arm.claims} claims", file=sys.stderr
     )
     for each in arm.attempts:
-        if each.error > TOLERANCE or each.was_picked_before or each.collides or each.was_void:
+        faults = each.was_picked_before, each.collides, each.was_void, each.met_intruder
+        if each.error > TOLERANCE or any(faults):
             print(f"  {each}", file=sys.stderr)
+    if arm.blame:
+        print(f"  /diagnostics: {arm.blame}", file=sys.stderr)
     return arm
 
 
@@ -79,7 +92,9 @@ def score(rows: list[SimulatedArm]) -> dict[str, object]:
         "median_error_mm": round(1000 * float(np.median(errors)), 1) if attempts else None,
         "attempts_not_on_fruit": int((errors > ON_FRUIT).sum()),
         "attempts_on_void_claims": sum(attempt.was_void for attempt in attempts),
-        "of_those_by_late_intruders": sum(attempt.met_late_intruder for attempt in attempts),
+        "attempts_that_met_an_intruder": sum(attempt.met_intruder for attempt in attempts),
+        "of_those_came_late": sum(attempt.was_late for attempt in attempts),
+        "rows_that_blamed_the_calibration": sum(bool(arm.blame) for arm in rows),
         "attempts_after_picking": sum(attempt.was_picked_before for attempt in attempts),
         "collisions": sum(attempt.collides for attempt in attempts),
     }
@@ -102,9 +117,9 @@ def main() -> None:
     seeds, rows = args.seeds or count(10**6 + secrets.randbelow(10**9)), []
     for seed, mount in zip(seeds, cycle([args.mount] if args.mount else MOUNTS)):
         rows.append(pick_row(settings_from(args), troubles, mount, seed, args.length))
+        print(json.dumps(score(rows)), flush=True)
         if not args.seeds and sum(len(arm.attempts) for arm in rows) >= args.attempts:
             break
-    print(json.dumps(score(rows), indent=2))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseArray
 
 from examples.pick_client import STANDOFF, Target
@@ -35,10 +36,13 @@ class Attempt:
     """From the fruit's centre, as it is at that moment."""
     was_picked_before: bool
     collides: bool
+    """With wood, wire or another fruit of the tree."""
     was_void: bool
-    """~/claimed is empty, odometry has jumped since the claim, or an intruder is in the path."""
-    met_late_intruder: bool
-    """One that appeared only once the gripper was at its standoff, where it covers the path."""
+    """~/claimed is empty, or odometry has jumped since the claim."""
+    met_intruder: bool
+    """One is in the path, whether or not the camera could see it."""
+    was_late: bool
+    """It appeared only once the gripper was at its standoff, where that covers the path."""
 
 
 class SimulatedArm:
@@ -52,7 +56,11 @@ class SimulatedArm:
         troubles: Troubles,
         seed: int,
         length: float,
+        mount_error: Pose,
     ):
+        """/tf gives each pose of the camera as `true_pose @ mount_error`."""
+        self._mount_error = mount_error
+        self._diagnostics = rig.listen("/diagnostics", DiagnosticArray)
         self._node = SteppedNode(rig, settings, pictures=False)
         self._rig, self._claimed = rig, rig.listen("~/claimed", PoseArray, keep=1)
         self._settings, self.robot, self._troubles = settings, robot, troubles
@@ -79,11 +87,19 @@ class SimulatedArm:
         self.frame += 1
         view = self._view()
         self._before = self.robot, self._tool
-        for sighting in self._node.answer(self.odometer.told(view).frame).sightings:
+        frame = self.odometer.told(view).frame
+        poses = {name: pose @ self._mount_error for name, pose in frame.poses.items()}
+        for sighting in self._node.answer(replace(frame, poses=poses)).sightings:
             fruit_id, error = self._nearest(sighting.center - self.odometer.error)
             if error < ON_FRUIT and sighting.status.value != "out_of_reach":
                 self.last_status[fruit_id] = sighting.status.value
         self._note_clear_fruit(view)
+
+    @property
+    def blame(self) -> str | None:
+        """What the node first said against its calibration."""
+        said = (message.status[0].message for message in self._diagnostics)
+        return next((text for text in said if "picking-perception calibrate" in text), None)
 
     def drive_on(self) -> None:
         self.robot = replace(self.robot, x=self.robot.x + STEP)
@@ -116,18 +132,16 @@ class SimulatedArm:
         in_old_place = fruit_id in self.picked and error < self.grown.fruit.diameters[fruit_id]
         self._rig.spin(0.005)
         is_void = not self._claimed[0].poses or self.odometer.jumps > self._jumps_at_claim
-        scene, is_late = self._on_tree(), False
+        tree, met = self._without_picked(self.grown.at(self._stamp_ns * 1e-9)), False
         if self._is_intruded:
             alone = replace(
-                scene, fruit=scene.fruit.select(np.zeros(0, int)), branches=self._intruder.rods
+                tree, fruit=tree.fruit.select(np.zeros(0, int)), branches=self._intruder.rods
             )
-            if self._collides(alone, fruit_id, tip, direction):
-                is_void = True
-                is_late = self._intruder.frames[0] >= self.frame - FRAMES_TO_CONTACT - 1
-        collides = self._collides(scene, fruit_id, tip, direction)
-        self.attempts.append(
-            Attempt(fruit_id, error, bool(in_old_place or in_bin), collides, is_void, is_late)
-        )
+            met = self._collides(alone, fruit_id, tip, direction)
+        is_late = met and self._intruder.frames[0] >= self.frame - FRAMES_TO_CONTACT - 1
+        collides = self._collides(tree, fruit_id, tip, direction)
+        was_picked = bool(in_old_place or in_bin)
+        self.attempts.append(Attempt(fruit_id, error, was_picked, collides, is_void, met, is_late))
         return True
 
     def harvest(self) -> bool:
@@ -179,7 +193,9 @@ class SimulatedArm:
         return self._intruder.within(scene) if self._is_intruded else scene
 
     def _on_tree(self) -> Orchard:
-        scene = self._now()
+        return self._without_picked(self._now())
+
+    def _without_picked(self, scene: Orchard) -> Orchard:
         return replace(scene, fruit=scene.fruit.select(~np.isin(scene.fruit.ids, self.picked)))
 
     def _view(self) -> View:

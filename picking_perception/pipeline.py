@@ -245,7 +245,7 @@ class Pipeline:
         )
         if fruit_map.jump is not None:
             claims.peers.shift(fruit_map.jump)
-        self.warnings += mount_advice(settings, fruit_map.mount)
+        self.warnings += mount_advice(settings, fruit_map.mount, claims.recent_reports)
         self._lap("track")
 
         rows.ids[rows.located], rows.estimates[rows.located] = fruit.ids, fruit.estimates

@@ -18,6 +18,7 @@ _COMMANDS = {
     "demo": "a simulated pass along an orchard row",
     "node": "run the ROS 2 node",
     "replay": "run a bag or an RGB-D folder through the pipeline",
+    "calibrate": "find the camera's mount, clock offset and depth scale from a bag",
     "detect": "find fruit in photos, folders or video",
     "count": "count fruit in each photo, however large",
     "grade": "give each item in a photo its worst class",

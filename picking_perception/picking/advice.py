@@ -14,9 +14,12 @@ from picking_perception.picking.track.mount import MountWatch
 _SIGMAS = float(error_bounds(np.eye(3)))
 """The 99% bound of an error whose standard deviation is 1 on each axis."""
 _LEAST_TRAVEL_ERROR = 0.01
+_MANY_MISSES = 7
 
 
-def mount_advice(settings: PickingSettings, mount: MountWatch) -> tuple[str, ...]:
+def mount_advice(
+    settings: PickingSettings, mount: MountWatch, reports: Sequence[bool]
+) -> tuple[str, ...]:
     found, cure = [], "run `picking-perception calibrate`, and start the node again"
     if mount.error > SHIFT_SIGMAS * settings.hand_eye_error:
         sign = (
@@ -32,6 +35,11 @@ def mount_advice(settings: PickingSettings, mount: MountWatch) -> tuple[str, ...
         found.append(
             f"odometry and depth disagree by {share:.1%} on how far the base has gone: if the "
             f"odometry is right, every depth is that much off; {cure}"
+        )
+    if not found and (misses := len(reports) - sum(reports)) >= _MANY_MISSES:
+        found.append(
+            f"{misses} of the last {len(reports)} picks failed: if the gripper arrives off centre, "
+            f"the camera's mount is wrong in a way that driving cannot show; {cure}"
         )
     return tuple(found)
 

@@ -91,3 +91,13 @@ def test_a_step_in_odometry_is_no_knock(row):
     stage.odometry_error[0] = 0.015
     stage.look(frames=10)
     assert not stage.pipeline.warnings
+
+
+def test_a_run_of_failed_picks_is_told_of(row):
+    stage = row()
+    for _ in range(7):
+        assert not stage.pipeline.warnings
+        stage.claim()
+        stage.pipeline.report(False, stage.now_ns)
+        stage.look()
+    assert "7 of the last 7 picks failed" in stage.pipeline.warnings[0]

@@ -1,7 +1,7 @@
 """Handing each arm one fruit at a time, and remembering how each attempt ended."""
 
 import uuid
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
@@ -21,6 +21,7 @@ from picking_perception.picking.sampling import Sensor
 from picking_perception.picking.settings import PickingSettings
 
 Event = Literal["claimed", "picked", "failed", "released", "lapsed", "void"]
+_RECENT_REPORTS = 10
 _SAME_FRUIT = 0.55
 """In diameters, between two cameras' centres. Two fruit cannot be nearer than about 0.85."""
 
@@ -71,6 +72,7 @@ class Claims:
         """Told of each claim and of its end, with the arm's name."""
         self.ended: dict[int, Reason] = {}
         """The fruit that this node's arms have picked, or failed on for good."""
+        self.recent_reports: deque[bool] = deque(maxlen=_RECENT_REPORTS)
         self._settings, self._crop = settings, crop
         self._failures: Counter[int] = Counter()
         self._passed_over_ns: dict[tuple[str, int], int] = {}
@@ -188,6 +190,7 @@ class Claims:
         self.peers.record(
             Outcome(claim=hold.booking.claim, center=center, picked=success, stamp_ns=now_ns)
         )
+        self.recent_reports.append(success)
         self._failures[hold.fruit_id] += not success
         if success or self._failures[hold.fruit_id] > self._settings.retries:
             self.ended[hold.fruit_id] = Reason.PICKED if success else Reason.FAILED

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from picking_perception.core.arrays import Array, Floats, Ints, Pose
-from picking_perception.core.geometry import cross_matrices, lengths, traces, transformed
+from picking_perception.core.geometry import cross_matrices, lengths, outer, traces, transformed
 from picking_perception.picking.track.jumps import BaseWatch
 
 LEAST_ERROR = 0.005
 """Metres. A fruit's centre seems to move by nearly this much when it is seen from other sides."""
 _TURN, _SHIFT, _DEPTH_SCALE, _TRAVEL_SCALE = slice(0, 3), slice(3, 6), 6, 7
-_PRIOR_SIGMAS = np.array([0.05] * 3 + [0.02] * 3 + [0.01, 0.05])
-"""Of those errors. They hold at zero whatever the motion does not show."""
+_USUAL_SIGMAS = np.array([0.05] * 3 + [0.02] * 3 + [0.01, 0.05])
+"""Of those errors, on a robot that has not been calibrated."""
+_LEAST_GAIN = 5.0
+"""Times better than that, to which the motion must show an error for it to be fitted."""
 _STEP, _LEAST_BASELINE = 0.04, 0.2
 """Metres that fruit must move in the camera's frame: for a new look, and to count at all."""
 _LEAST_PAIRS, _MOST_PAIRS = 6, 60
@@ -66,7 +68,7 @@ class MountWatch:
 
 def _jacobians(centers: Floats) -> Floats:
     """(n, 3, 8): how each error moves a centre, in the camera's frame."""
-    found = np.zeros((len(centers), 3, len(_PRIOR_SIGMAS)))
+    found = np.zeros((len(centers), 3, len(_USUAL_SIGMAS)))
     found[..., _TURN], found[..., _SHIFT] = -cross_matrices(centers), np.eye(3)
     found[..., _DEPTH_SCALE] = centers
     return found
@@ -89,10 +91,8 @@ class Parallax:
         """Two views of each recent fruit, far apart."""
         self._first: dict[int, _Glimpse] = {}
         self._last_marks = np.full((3, 3), np.inf)
-        self._errors = np.zeros(len(_PRIOR_SIGMAS))
-        self._covariance = np.diag(_PRIOR_SIGMAS**2)
-        self._spread = self._covariance
-        """The part of it that comes from noise, and not from what the motion cannot show."""
+        self._errors = np.zeros(len(_USUAL_SIGMAS))
+        self._covariance = np.zeros((len(_USUAL_SIGMAS),) * 2)
 
     def interrupt(self) -> None:
         """Odometry has jumped, so later views cannot be compared with earlier ones."""
@@ -125,7 +125,7 @@ class Parallax:
     @property
     def travel_error(self) -> float:
         """The share by which odometry and depth disagree on distance, where that is sure."""
-        way = np.zeros(len(_PRIOR_SIGMAS))
+        way = np.zeros(len(_USUAL_SIGMAS))
         way[[_TRAVEL_SCALE, _DEPTH_SCALE]] = 1, -1
         error, sigma = abs(way @ self._errors), np.sqrt(way @ self._covariance @ way)
         return float(error) if error > _SIGNIFICANT * sigma else 0.0
@@ -138,7 +138,7 @@ class Parallax:
         shifts = jacobians @ self._errors
         sizes = lengths(shifts)
         gradients = np.einsum("nk,nkp->np", shifts, jacobians) / (sizes[:, None] + 1e-12)
-        sigmas = np.sqrt(np.einsum("np,pq,nq->n", gradients, self._spread, gradients))
+        sigmas = np.sqrt(np.einsum("np,pq,nq->n", gradients, self._covariance, gradients))
         return np.asarray(sizes * (sizes > np.maximum(_SIGNIFICANT * sigmas, LEAST_ERROR)))
 
     def _fit(self) -> None:
@@ -152,10 +152,17 @@ class Parallax:
             scale = max(float(np.median(lengths(residuals))) / _MEDIAN_LENGTH, 1.0)
             weights = 1 / (scale**2 + np.square(lengths(residuals) / _CAUCHY_WIDTH))
             information = np.einsum("n,nkp,nkq->pq", weights, jacobians, jacobians)
-            self._covariance = np.linalg.inv(information + np.diag(_PRIOR_SIGMAS**-2.0))
+            self._covariance = _inverse_where_shown(information)
             self._errors = self._covariance @ np.einsum("n,nkp,nk->p", weights, jacobians, moves)
             residuals = moves - jacobians @ self._errors
-        self._spread = self._covariance @ information @ self._covariance
+
+
+def _inverse_where_shown(information: Floats) -> Floats:
+    """A pseudo-inverse that leaves at zero each mix of errors that the motion hardly shows."""
+    strengths, mixes = np.linalg.eigh(information * outer(_USUAL_SIGMAS))
+    shown = strengths > _LEAST_GAIN**2
+    mixes = mixes[:, shown] * _USUAL_SIGMAS[:, None]
+    return np.asarray(mixes / strengths[shown] @ mixes.T)
 
 
 def _baseline(first: _Glimpse, second: _Glimpse) -> float:
@@ -170,7 +177,7 @@ class Knocks:
             maxlen=2 * _STILL_LOOKS + _SETTLING_LOOKS
         )
         self._last_ns = -_LOOK_PERIOD_NS
-        self._errors = np.zeros(len(_PRIOR_SIGMAS))
+        self._errors = np.zeros(len(_USUAL_SIGMAS))
         """All the knocks so far, so that a base which rocks back undoes its own."""
 
     def interrupt(self) -> None:
@@ -213,4 +220,4 @@ def _knock(centers: Floats, before: Floats, after: Floats) -> Floats | None:
     unexplained = np.median(lengths(steps - rigid @ motion))
     if size < _KNOCK_TO_UNREST * unrest or unexplained > _MOST_UNEXPLAINED * size:
         return None
-    return np.append(motion, np.zeros(len(_PRIOR_SIGMAS) - len(motion)))
+    return np.append(motion, np.zeros(len(_USUAL_SIGMAS) - len(motion)))
