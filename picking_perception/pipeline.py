@@ -264,6 +264,7 @@ class Pipeline:
                 sighting=sightings[held],
                 others=fruit.others,
                 people=people,
+                up=self._up @ pose[:3, :3],
                 mount_error=fruit_map.mount.error,
                 is_swaying=bool(choice.swaying[held].any()),
                 has_vanished=fruit_map.tracker.has_vanished(held_id),

@@ -1,6 +1,7 @@
 """Whether given paths of the gripper touch another fruit, or wood too thin for a sparse look."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -15,10 +16,10 @@ from picking_perception.picking.settings import PickingSettings
 
 MARGIN = 0.005
 """Kept clear round the gripper, and before its tip, for the errors of depth and centre."""
-# A Fibonacci lattice has no rows for a wire to hide between. On a path its rays are 3 mm apart.
-_STEPS = (np.arange(987) + 0.5) / 987
-_PATTERN = Pattern(2 * np.stack([_STEPS, np.arange(987) * 610 / 987 % 1]) - 1)
-_PLANE = np.vstack([_PATTERN.offsets, np.ones(len(_STEPS), np.float32)])
+_LATTICE, _DENSE_LATTICE = (610, 987), (1597, 2584)
+"""Fibonacci lattices have no rows for a wire to hide between. Their rays are about 3 mm apart."""
+_WIDE = 0.04
+"""Metres. A path of a greater radius gets the dense one."""
 _NEAREST_SEEN = 0.06
 """Metres from the camera. Of a path that comes nearer, that part is not looked at."""
 _MOST_MAGNIFIED = 2.0
@@ -26,6 +27,14 @@ _SKIN_SLACK, _WELL_ON_FRUIT = 1.1, 0.85
 """In the fruit's radii."""
 _LEAST_HOLE = 0.012
 """The share of a path's rays that a thing with no depth must cover. Fewer are stray holes."""
+
+
+@cache
+def _lattice(step: int, count: int) -> tuple[Pattern, Floats]:
+    """Its pattern, and the same offsets with a row of ones below."""
+    rays = np.arange(count)
+    pattern = Pattern(2 * np.stack([(rays + 0.5) / count, rays * step / count % 1]) - 1)
+    return pattern, np.vstack([pattern.offsets, np.ones(count, np.float32)])
 
 
 @dataclass(frozen=True)
@@ -48,24 +57,34 @@ class Look:
     """Where they end. One with no depth ends at the camera."""
     centers: Floats
     directions: Floats
+    up: Floats
     section: Section
 
     @classmethod
-    def along(cls, sensor: Sensor, centers: Floats, directions: Floats, section: Section) -> "Look":
+    def along(
+        cls, sensor: Sensor, centers: Floats, directions: Floats, up: Floats, section: Section
+    ) -> "Look":
         middles, spans, section = _covering_planes(centers, directions, section)
-        samples, reach = sensor.read_around(middles, spans, _PATTERN)
+        pattern, offsets = _lattice(*(_DENSE_LATTICE if section.radius.max() > _WIDE else _LATTICE))
+        samples, reach = sensor.read_around(middles, spans, pattern)
         plane = np.concatenate([spans, middles[:, None]], axis=1).astype(np.float32)
-        rays = plane.transpose(0, 2, 1) @ _PLANE
-        return cls(samples, rays, rays * reach[:, None], centers, directions, section)
+        rays = plane.transpose(0, 2, 1) @ offsets
+        return cls(samples, rays, rays * reach[:, None], centers, directions, up, section)
 
     def placed(self, points: Floats) -> tuple[Bools, Floats]:
         """Whether points (n, 3, s) are in the section, and their squared distance to its fruit."""
         offsets = points - self.centers[..., None].astype(np.float32)
         back = -(self.directions[:, None].astype(np.float32) @ offsets)[:, 0]
         squares = np.einsum("nks,nks->ns", offsets, offsets)
-        start, end, radius = (part[:, None] for part in self.section)
-        along = (back > start - MARGIN / 2) & (back < end)
-        return along & (squares - np.square(back) < np.square(radius)), squares
+        section, aside = self.section, squares - np.square(back)
+        within = (back > section.start[:, None] - MARGIN / 2) & (back < section.end[:, None])
+        within &= aside < np.square(section.radius)[:, None]
+        if section.gap:
+            tops = unit(self.up - self.directions * (self.directions @ self.up)[:, None])
+            within &= (tops[:, None] @ offsets)[:, 0] < np.cos(section.gap / 2) * np.sqrt(
+                np.abs(aside)
+            )
+        return within, squares
 
 
 def find_wood(
@@ -75,6 +94,7 @@ def find_wood(
     errors: Floats,
     directions: Floats,
     margins: Floats,
+    up: Floats,
 ) -> Wood:
     """Looks along one path to each of `spheres` (n, 4: centre and radius), widened by `margins`.
 
@@ -83,7 +103,7 @@ def find_wood(
     counts = np.zeros((2, len(spheres)), int)
     for section in settings.gripper.sections(spheres[:, 3], margins):
         ahead = section._replace(start=section.start - margins)
-        look = Look.along(sensor, spheres[:, :3], directions, ahead)
+        look = Look.along(sensor, spheres[:, :3], directions, up, ahead)
         counts += _count_wood(sensor, settings.least_range, look, spheres[:, 3:], errors)
     return Wood(*counts)
 
@@ -126,7 +146,7 @@ def _count_wood(
         fruit_depths = centers[np.nonzero(holes)[0], 2]
         holes[holes] = ~sensor.may_meet_robot(rays.transpose(0, 2, 1)[holes], fruit_depths)
     unmeasured = holes.sum(axis=1)
-    return wood.sum(axis=1), unmeasured * (unmeasured > _LEAST_HOLE * len(_STEPS))
+    return wood.sum(axis=1), unmeasured * (unmeasured > _LEAST_HOLE * holes.shape[1])
 
 
 def _covering_planes(
@@ -159,7 +179,7 @@ def meets_fruit(
     """Which paths (n, k) touch another fruit, of which the camera may see only a part, or none."""
     apart = np.sqrt(squared_distances(spheres[:, :3], others[:, :3]))
     meets = np.zeros(directions.shape[:2], bool)
-    for start, end, radius in settings.gripper.sections(spheres[:, 3], margins):
+    for start, end, radius, _ in settings.gripper.sections(spheres[:, 3], margins):
         near = apart < np.hypot(radius, end)[:, None] + others[:, 3]
         rows, columns = np.nonzero(near & (apart > spheres[:, 3:]))  # anything nearer is itself
         offsets = spheres[rows, :3] - others[columns, :3]

@@ -14,6 +14,8 @@ class Section(NamedTuple):
     start: Floats
     end: Floats
     radius: Floats
+    gap: float = 0.0
+    """The angle of a wedge, on its upper side, that the gripper leaves open."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,9 +28,10 @@ class Gripper:
     tube_length: float
     finger_room: float
     finger_reach: float
+    finger_gap: float
 
     def sections(self, fruit_radii: Floats, margins: Floats | float) -> list[Section]:
-        """A part sweeps all of the path behind it, so each section runs to the path's end."""
+        """A part sweeps all of the path behind it, so its section runs to the path's end."""
         end, zeros = fruit_radii + self.length, np.zeros_like(fruit_radii)
         body = fruit_radii + self.tube_length
         found = [Section(body, end, zeros + self.radius + margins)]
@@ -36,7 +39,8 @@ class Gripper:
             found.append(Section(fruit_radii, end, zeros + self.tube_radius + margins))
         if self.finger_room:
             opening = fruit_radii + self.finger_room + margins
-            found.append(Section(zeros - self.finger_reach, end, opening))
+            found.append(Section(fruit_radii, end, opening))
+            found.append(Section(zeros - self.finger_reach, fruit_radii, opening, self.finger_gap))
         return found
 
     def capsules(self, spheres: Floats, directions: Floats) -> tuple[Floats, Floats]:

@@ -78,6 +78,9 @@ class ArmSettings(SettingsGroup):
         0.0, "Room that open fingers need all round the fruit. 0: no fingers.", "m", 0, 0.3
     )
     finger_reach: float = _live(0.0, "How far their tips pass the fruit's centre.", "m", 0, 0.1)
+    finger_gap: float = _live(
+        0.0, "The angle that they leave open on top, for the stalk and its twig.", "rad", 0, math.pi
+    )
     approach_cone: float = _live(
         0.6, "Greatest angle between an approach and the line of sight.", "rad", 0, math.pi / 3
     )
@@ -94,8 +97,8 @@ class ArmSettings(SettingsGroup):
             raise SettingsError("give both tube_length and tube_radius, or neither")
         if self.tube_length >= self.gripper_length:
             raise SettingsError("tube_length must be below gripper_length, of which it is a part")
-        if self.finger_reach and not self.finger_room:
-            raise SettingsError("finger_reach needs finger_room")
+        if (self.finger_reach or self.finger_gap) and not self.finger_room:
+            raise SettingsError("finger_reach and finger_gap need finger_room")
 
     def tolerance_for(self, crop: Crop) -> float:
         return self.cut_tolerance if crop.shape == "cluster" else self.tolerance
@@ -117,6 +120,7 @@ class ArmSettings(SettingsGroup):
             tube_length=self.tube_length,
             finger_room=self.finger_room,
             finger_reach=self.finger_reach,
+            finger_gap=self.finger_gap,
         )
 
 

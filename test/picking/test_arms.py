@@ -28,10 +28,13 @@ FINGERS = {"finger_room": 0.02, "finger_reach": 0.015}
         (FINGERS, (0, 0.053, 0.01), "wood"),
         (FINGERS, (0, 0.053, 0.04), None),
         (FINGERS, (0, 0.075, 0), None),
+        (FINGERS, (0, -0.053, 0), "wood"),
+        (FINGERS | {"finger_gap": 1.6}, (0, -0.053, 0), None),
+        (FINGERS | {"finger_gap": 1.6}, (0, 0.053, 0), "wood"),
     ],
 )
 def test_each_gripper_needs_its_own_room(make_stage, gripper, twig, reason):
-    stage = make_stage(target_frame="rest", approach_cone=0.0, **gripper)
+    stage = make_stage(target_frame="world", approach_cone=0.0, **gripper)
     stage.fruit(PLACE)
     stage.look(frames=3)
     stage.claim()

@@ -90,6 +90,9 @@ def _table(distance_step: int, size_step: int, gripper: Gripper, cone: float) ->
     distance = math.exp(distance_step * _STEP)
     # For the smallest and the largest fruit that the table serves.
     sections = gripper.sections(np.exp(np.array([size_step, size_step + 1]) * _STEP), MARGIN)
+    sections = [
+        each for each in sections if not each.gap
+    ]  # Only the close look knows which way is up.
     end, radius = max(s.end[1] for s in sections), max(s.radius[1] for s in sections)
     sines, cosines = np.sin(_TILTS * cone), np.cos(_TILTS * cone)
     outermost = (end * sines + radius * cosines) / np.maximum(
@@ -172,7 +175,13 @@ def find_paths(
             break
         path = doubted, choices[doubted]
         hits = find_wood(
-            sensor, settings, spheres[doubted], errors[doubted], directions[path], margins[doubted]
+            sensor,
+            settings,
+            spheres[doubted],
+            errors[doubted],
+            directions[path],
+            margins[doubted],
+            up,
         )
         # One stray depth does not unseat a path in use.
         blocked[path] = wooded[path] = hits.measured + hits.unmeasured > was_taken[path]

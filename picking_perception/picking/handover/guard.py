@@ -19,7 +19,7 @@ from picking_perception.picking.settings import PickingSettings
 from picking_perception.picking.sightings import PLAINLY_SEEN
 
 _AS_WELL_SEEN = 0.85
-_STRAY_HITS = 1
+_STRAY_HITS = 2
 _CLEAR_FRAMES = 2
 """In a row, before a claim that was emptied shows again."""
 _SURE_FRAMES = 3
@@ -43,6 +43,7 @@ class Observation:
     others: Floats
     """(m, 4): centre and radius of each known fruit, in the camera's frame, as are `people`."""
     people: Floats
+    up: Floats
     mount_error: float
     is_swaying: bool
     has_vanished: bool
@@ -141,14 +142,16 @@ class Guard:
             return Reason.FRUIT
         if center[0, 2] < sphere[0, 3]:
             return None
-        wood = find_wood(sensor, settings, sphere, error, direction, no_margin)
+        wood = find_wood(sensor, settings, sphere, error, direction, no_margin, view.up)
         if wood.measured[0] > _STRAY_HITS or wood.unmeasured[0]:
             return Reason.WOOD
         first, first_from_camera = (
             self._first_sensor,
             self._first_from_target @ view.target_from_camera,
         )
-        is_intruded = has_intruder(sensor, first, first_from_camera, settings, sphere, direction)
+        is_intruded = has_intruder(
+            sensor, first, first_from_camera, settings, sphere, direction, view.up
+        )
         return Reason.WOOD if is_intruded else None
 
 

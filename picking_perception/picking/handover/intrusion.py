@@ -19,7 +19,7 @@ from picking_perception.picking.settings import PickingSettings
 
 _BESIDE_PATH, _BESIDE_BOX = 0.08, 0.04
 """Metres round each, within which a new thing counts."""
-_LEAST_HITS = 3
+_LEAST_HITS = 5
 _ALONG = np.linspace(0, 1, 8)[:, None]
 _SLACK = np.array([(0, 0, 0), (-1, 0, 0), (1, 0, 0), (0, -1, 0), (0, 1, 0)]) * 0.008
 _SEEN_PAST = 0.025
@@ -33,6 +33,7 @@ def has_intruder(
     settings: PickingSettings,
     sphere: Floats,
     direction: Floats,
+    up: Floats,
 ) -> bool:
     """For one `sphere` (1, 4: centre and radius) and its approach, in the camera's frame."""
     (ends,), width = settings.gripper.capsules(sphere, direction)
@@ -41,7 +42,7 @@ def has_intruder(
         return False
     radius = sphere[:, 3]
     beside = Section(radius, radius + settings.gripper_length, width + _BESIDE_PATH)
-    look = Look.along(sensor, sphere[:, :3], direction, beside)
+    look = Look.along(sensor, sphere[:, :3], direction, up, beside)
     near = look.placed(look.points)[0] & (look.samples.depths > 0)
     points, pixels = look.points.transpose(0, 2, 1)[near], look.samples.pixels[:, near]
     wider = tuple(

@@ -23,7 +23,7 @@ from picking_perception.picking.sightings import PLAINLY_SEEN, Fruit, moved
 from picking_perception.picking.track.jumps import BaseWatch, true_pose
 from picking_perception.picking.track.mount import MountWatch
 from picking_perception.picking.track.odometry import Odometry
-from picking_perception.picking.track.sway import shows_wind, swings
+from picking_perception.picking.track.sway import can_judge_wind, swings
 from picking_perception.picking.track.tracker import (
     NO_TRACK,
     WELL_SEEN,
@@ -104,7 +104,10 @@ class FruitMap:
         others = np.column_stack([transformed(to_camera, tracks["center"]), tracks["diameter"] / 2])
         if tracking:
             swing[tracked], keeps_moving[tracked] = swings(own["trail"], own, stamp_ns)
-            confirmed &= settings.confirm_frames == 1 or shows_wind(own["trail"], stamp_ns)
+            places = transformed(map_pose, sightings["center"][tracked])
+            confirmed &= settings.confirm_frames == 1 or can_judge_wind(
+                own["trail"], places, stamp_ns
+            )
         if tracking and anchored:
             rotation = to_camera[:3, :3]
             estimates["center"][tracked] = others[rows[tracked], :3]

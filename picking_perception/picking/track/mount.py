@@ -92,7 +92,7 @@ class Parallax:
         self._first: dict[int, _Glimpse] = {}
         self._last_marks = np.full((3, 3), np.inf)
         self._errors = np.zeros(len(_USUAL_SIGMAS))
-        self._covariance = np.zeros((len(_USUAL_SIGMAS),) * 2)
+        self._covariance: Floats = np.zeros((len(_USUAL_SIGMAS),) * 2)
 
     def interrupt(self) -> None:
         """Odometry has jumped, so later views cannot be compared with earlier ones."""

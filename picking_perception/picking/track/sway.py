@@ -13,6 +13,8 @@ _NOISE = 1.3
 _WATCH = 0.5
 """Seconds in which a swinging fruit is sure to move, even from the end of its swing."""
 _MOST_EXTRAPOLATED = 5.0
+_STILL = 0.001
+"""Metres between two sightings of a still fruit, from one place and a moment apart."""
 
 TRAIL = np.dtype([("center", np.float32, 3), ("sigma", np.float32), ("stamp_ns", np.int64)])
 NO_TRAIL = np.full(_KEPT, np.array((0, np.inf, -_MEMORY_NS), TRAIL))
@@ -27,10 +29,16 @@ def extend_trails(trails: Array, rows: Ints, sightings: Array, stamp_ns: int) ->
     trails["sigma"][rows, 0] = np.sqrt(traces(sightings["covariance"]))
 
 
-def shows_wind(trails: Array, stamp_ns: int) -> bool:
-    """Whether any of these fruit has been watched for long enough that a swing would show."""
-    ages_ns = stamp_ns - trails["stamp_ns"]
-    return bool(((ages_ns >= _SPACING_NS) & np.isfinite(trails["sigma"])).any())
+def can_judge_wind(trails: Array, centers: Floats, stamp_ns: int) -> bool:
+    """Whether these fruit, now seen at `centers`, have stood still or been watched for a while.
+
+    Until then, a swing that has begun cannot be measured.
+    """
+    is_kept = np.isfinite(trails["sigma"])
+    if ((stamp_ns - trails["stamp_ns"] >= _SPACING_NS) & is_kept).any():
+        return True
+    moves = lengths(centers - trails["center"][:, 0])[is_kept[:, 0]]
+    return bool(len(moves) and np.median(moves) < _STILL)
 
 
 def swings(trails: Array, tracks: Array, stamp_ns: int) -> tuple[Floats, Array]:

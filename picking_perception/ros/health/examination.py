@@ -28,7 +28,7 @@ def examine(perception: Perception, *, is_ready: bool, progress: str | None) -> 
     reading = perception.source.meter.reading()
     warnings = [*detector.warnings]
     warnings += filter(
-        None, [perception.log.trouble, perception.peers and perception.peers.trouble]
+        None, [perception.log.trouble, perception.peers.trouble if perception.peers else None]
     )
     if is_recent:
         warnings += [warning for warning in outcome.warnings if warning != outcome.fault]
