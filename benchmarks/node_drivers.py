@@ -15,6 +15,7 @@ import numpy as np
 import rclpy
 from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
+from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 
 from picking_perception.core.frame import Frame
@@ -118,6 +119,24 @@ def robot(node, scene):
             for transform in tree.transforms:
                 transform.header.stamp = stamp
             transforms.publish(tree)
+
+
+class BusyArm:
+    """Claims a fruit, and gives it back half a second later, for as long as `node` spins."""
+
+    def __init__(self, node):
+        self.claims = 0
+        names = ("claim", "release")
+        self._clients = itertools.cycle(
+            [node.create_client(Trigger, f"/picking_perception/{n}") for n in names]
+        )
+        node.create_timer(0.5, self._call)
+
+    def _call(self):
+        next(self._clients).call_async(Trigger.Request()).add_done_callback(self._count)
+
+    def _count(self, call):
+        self.claims += call.result().success and call.result().message != "released"
 
 
 def memory_mb(process, field="VmRSS"):

@@ -1,6 +1,6 @@
 """Times the live node from outside: from a frame's stamp to its ~/targets being received.
 
-python benchmarks/node_latency.py [--size 1280x720] [--best-effort] [-- OPTIONS OF THE NODE]
+python benchmarks/node_latency.py [--size 1280x720] [--best-effort] [--claims] [-- NODE OPTIONS]
 
 The camera (30 Hz), the robot (/tf at 200 Hz, seven links) and this listener run on the same cores
 as the node. The frames are simulated.
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 from geometry_msgs.msg import PoseArray
-from node_drivers import CAMERA_HZ, Scene, memory_mb
+from node_drivers import CAMERA_HZ, BusyArm, Scene, memory_mb
 
 from picking_perception.simulation import WORLD_FRAME
 from picking_perception.simulation.rig.rig import Rig
@@ -36,7 +36,7 @@ def cpu_share(rig, process, seconds):
     return (used() - before) / seconds
 
 
-def measure(rig, scene, seconds, node_options):
+def measure(rig, scene, seconds, node_options, has_arm):
     folder, answers = rig.enter_context(tempfile.TemporaryDirectory()), {}
 
     def on_targets(message):
@@ -52,6 +52,7 @@ def measure(rig, scene, seconds, node_options):
     rig.wait_until(lambda: any(count for _, count in answers.values()), "a target", seconds=1800)
     yield "first target after start", f"{time.monotonic() - started:.2f} s"
 
+    arm = BusyArm(rig.node) if has_arm else None
     rig.spin(WARM_UP)
     first = (time.time_ns() - scene.start_ns) * CAMERA_HZ // 10**9
     busy = cpu_share(rig, node, seconds)
@@ -62,6 +63,8 @@ def measure(rig, scene, seconds, node_options):
     yield "frames answered", f"{len(ages) / len(sent):.1%} of {len(sent)}"
     yield "age: median, p99", "{:.1f} ms, {:.1f} ms".format(*np.percentile(ages, [50, 99]))
     yield "targets in a frame, median", f"{np.median(counts):g}"
+    if arm:
+        yield "claims", str(arm.claims)
     yield "CPU while busy", f"{busy:.0%} of a core"
 
     camera.terminate()
@@ -75,12 +78,13 @@ def main():
     parser.add_argument("--size", default="848x480")
     parser.add_argument("--seconds", type=float, default=30.0)
     parser.add_argument("--best-effort", action="store_true", help="the camera's QoS")
+    parser.add_argument("--claims", action="store_true", help="claim a fruit every second")
     parser.add_argument("node_options", nargs="*")
     args = parser.parse_args()
     scene = Scene.render(*map(int, args.size.split("x")), reliable=not args.best_effort)
     print(f"{len(os.sched_getaffinity(0))} cores, with a load of {os.getloadavg()[0]:.1f} before")
     with Rig() as rig:
-        for name, figure in measure(rig, scene, args.seconds, args.node_options):
+        for name, figure in measure(rig, scene, args.seconds, args.node_options, args.claims):
             print(f"{name:30}{figure}", flush=True)
 
 

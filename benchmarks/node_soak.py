@@ -3,7 +3,8 @@
 python benchmarks/node_soak.py [--minutes 30] [-- OPTIONS OF THE NODE]
 
 Each minute has a 2 s gap in the transforms, 5 s in which every fifth image is damaged, a jump back
-in time and one forward, and the camera killed with SIGKILL and started again.
+in time and one forward, and the camera killed with SIGKILL and started again. A fruit is
+claimed every second, and the pick log is on.
 """
 
 import argparse
@@ -14,7 +15,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from geometry_msgs.msg import PoseArray
-from node_drivers import CAMERA_HZ, FAULT_CYCLE, Scene, memory_mb
+from node_drivers import CAMERA_HZ, FAULT_CYCLE, BusyArm, Scene, memory_mb
 
 from picking_perception.simulation import WORLD_FRAME
 from picking_perception.simulation.rig.rig import Rig
@@ -75,7 +76,8 @@ def soak(rig, watch, cycles, node_options):
 
     rig.node.create_subscription(PoseArray, "/picking_perception/targets", watch.hear, 100)
     camera, _ = (scene.start(rig, folder, driver) for driver in ("camera", "robot"))
-    options = f"--set=target_frame={WORLD_FRAME}", *node_options
+    options = f"--set=target_frame={WORLD_FRAME}", f"--set=pick_log={folder}/log", *node_options
+    arm = BusyArm(rig.node)
     node = rig.start_node(*options, "--ros-args", "-p", "use_sim_time:=true")
     for cycle in range(cycles):
         wait_for(cycle * FAULT_CYCLE + KILL_AT)
@@ -84,7 +86,10 @@ def soak(rig, watch, cycles, node_options):
         camera = scene.start(rig, folder, "camera")
         wait_for(cycle * FAULT_CYCLE + MEASURE_AT)
         memory.append(memory_mb(node))
-        print(f"minute {cycle + 1}: {memory[-1]:.0f} MB, {watch.stale} stale", flush=True)
+        print(
+            f"minute {cycle + 1}: {memory[-1]:.0f} MB, {watch.stale} stale, {arm.claims} claims",
+            flush=True,
+        )
     watch.check(time.time_ns())
     return memory
 

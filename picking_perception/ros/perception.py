@@ -134,7 +134,8 @@ class Perception:
             self.log.claimed(arm, claim_record(claim), self._frame)
         else:
             reason = claim.obstacle.value if claim.obstacle else None
-            self.log.ended(arm, event, self._frame, reason=reason, target=claim_record(claim))
+            outcome = "void" if event == "released" and reason else event
+            self.log.ended(arm, outcome, self._frame, reason=reason, target=claim_record(claim))
 
     def _show_claims(self, now_ns: int) -> None:
         arms = self.settings.by_arm

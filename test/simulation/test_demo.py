@@ -2,6 +2,7 @@ import json
 import re
 import subprocess
 import sys
+from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -65,8 +66,9 @@ def test_bad_input_gets_one_line(tmp_path, options, cause):
 
 @needs_ros
 @pytest.mark.parametrize("mount", ["base", "wrist"])
-def test_the_example_client_picks_a_short_row(mount):
-    result = python("benchmarks.closed_loop", "--mount", mount, "--seeds", 1, "--length", 0.4)
+def test_the_example_client_picks_a_short_row(mount, tmp_path):
+    row = "--mount", mount, "--seeds", 1, "--length", 0.4, f"--set=pick_log={tmp_path}/log"
+    result = python("benchmarks.closed_loop", *row)
     assert result.returncode == 0, result.stderr
     score = json.loads(result.stdout)
     assert score["accessible"] >= 4
@@ -74,3 +76,11 @@ def test_the_example_client_picks_a_short_row(mount):
     assert score["accessible_picked"] >= 0.6 * score["accessible"]
     assert score["within_10_mm"] == score["attempts"]
     assert score["attempts_after_picking"] == score["collisions"] == 0
+
+    summary = tmp_path / "day.json"
+    result = python("picking_perception", "replay", tmp_path / "log", "--summary", summary)
+    assert result.returncode == 0, result.stderr
+    outcomes = Counter(json.loads(summary.read_text())["pick_log"]["outcomes"])
+    assert outcomes["picked"] == score["picked"]
+    assert outcomes["failed"] == score["attempts"] - score["picked"]
+    assert outcomes.total() == score["claims"]
