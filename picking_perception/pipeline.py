@@ -135,9 +135,12 @@ class Pipeline:
             raise ClaimError("the other nodes have not agreed to the claim")
         return claim
 
-    def ask(self, now_ns: int, arm: str = "", fruit_id: int | None = None) -> None:
+    def check_arm(self, arm: str) -> None:
         if arm not in self._choosers:
             raise ClaimError(f"there is no arm {arm!r}: arms is {list(self._settings.arms)}")
+
+    def ask(self, now_ns: int, arm: str = "", fruit_id: int | None = None) -> None:
+        self.check_arm(arm)
         targets = self.offers.get(arm)
         if targets is not None and targets.fault:
             raise ClaimError(f"no target is on offer: {targets.fault}")
@@ -146,6 +149,7 @@ class Pipeline:
 
     def live_claim(self, now_ns: int, arm: str = "") -> Claim | None:
         """It outlasts blindness, as an arm often hides the camera, but not a camera that lies."""
+        self.check_arm(arm)
         claim, targets = self.claims.live(arm, now_ns), self.offers.get(arm)
         if claim and targets is not None and targets.fault not in (None, BLACK, NO_DEPTH):
             return replace(claim, obstacle=Reason.UNTRUSTED)

@@ -8,7 +8,7 @@ import numpy as np
 from picking_perception.core.arrays import Array, Floats, Pose
 from picking_perception.core.camera import Camera
 from picking_perception.core.crop import Crop
-from picking_perception.core.frame import Frame
+from picking_perception.core.frame import Depth, Frame
 
 BLACK = "the colour image is black: check the lens cap, the exposure and the lighting"
 NO_DEPTH = "the depth image is empty: check the depth sensor's window, and its nearest range"
@@ -60,11 +60,7 @@ class _Sample:
 
     @classmethod
     def of(cls, frame: Frame, anchor: str) -> "_Sample":
-        depth = np.zeros((1, 1), np.float32)
-        if frame.depth is not None:
-            depth = _sparse(frame.depth.as_sensed.values).astype(np.float32)
-            depth *= frame.depth.as_sensed.metres_per_unit
-            depth[~((depth > 0) & (depth < np.inf))] = 0
+        depth = _metres(frame.depth) if frame.depth else np.zeros((1, 1), np.float32)
         stamp_ns = frame.stamp_ns or 0
         poses = [frame.poses[anchor]] if anchor in frame.poses else []
         return cls(_sparse(frame.color), depth, poses, stamp_ns, stamp_ns + frame.depth_lag_ns)
@@ -158,6 +154,18 @@ def size_fault(diameters: Floats, crop: Crop) -> str | None:
         f"{1000 * smallest:g} to {1000 * largest:g} mm: {_WRONG_UNIT}, or the calibration is "
         "another camera's"
     )
+
+
+def unit_fault(depth: Depth) -> str | None:
+    fault = _depth_fault(_metres(depth))
+    return None if fault == NO_DEPTH else fault
+
+
+def _metres(depth: Depth) -> Array:
+    """On the sparse grid, with 0 where there is no measurement."""
+    found = _sparse(depth.as_sensed.values).astype(np.float32) * depth.as_sensed.metres_per_unit
+    found[~((found > 0) & (found < np.inf))] = 0
+    return found
 
 
 def _depth_fault(depth: Array) -> str | None:

@@ -49,9 +49,12 @@ def status_of(bench, target):
 
 
 def shown_claim(bench):
+    bench.answer_to(bench.send())
+    return latest_claim(bench)
+
+
+def latest_claim(bench):
     """What ~/claimed says once older messages have passed."""
-    since_ns = bench.send()
-    bench.answer_to(since_ns)
     bench.claimed.clear()
     return bench.wait_until(lambda: len(bench.claimed) > 2 and bench.claimed[-1], "~/claimed")
 
@@ -147,7 +150,7 @@ class ScriptedArm:
 
     def approach(self, target):
         self.approached.append(target)
-        return target.is_clear()
+        return not hasattr(target, "is_clear") or target.is_clear()
 
     def harvest(self):
         return True
@@ -156,8 +159,8 @@ class ScriptedArm:
         pass
 
 
-def pick_one(bench, meanwhile):
-    example = runpy.run_path(Path(__file__).parents[2] / "examples" / "pick_client.py")
+def pick_one(bench, meanwhile, folder="examples"):
+    example = runpy.run_path(Path(__file__).parents[2] / folder / "pick_client.py")
     arm, node = ScriptedArm(meanwhile), Node("picker", context=bench.node.context)
     try:
         bench.see_fruit()
@@ -186,16 +189,27 @@ def test_the_client_does_not_approach_past_a_branch_or_while_the_node_is_blind(b
         crossed = replace(orchard, branches=Branches.joined([orchard.branches, branch]))
         shot = SimulatedCamera(seed=1).view(crossed, facing_row(x=1.0), 0).frame
         bench.answer_to(bench.camera.publish(shot))
-        bench.wait_until(lambda: not bench.claimed[-1].poses, "the claim to be emptied")
+        assert not latest_claim(bench).poses
 
     def blind(target):
         black = image_message(
             np.zeros((480, 848, 3), np.uint8), "rgb8", bench.shot()["color"].header
         )
         bench.answer_to(bench.send(color=black))
+        assert latest_claim(bench).poses
 
     bench.reconfigure()
     assert pick_one(bench, cross) == ("released", [])
     assert pick_one(bench, blind) == ("released", [])
     ending, approached = pick_one(bench, lambda target: None)
     assert (ending, len(approached)) == ("picked", 1)
+
+
+def test_the_client_of_the_first_release_still_picks(bench):
+    bench.reconfigure()
+    ending, (target,) = pick_one(bench, lambda target: None, "test/released")
+    assert ending == "picked"
+    fruit = bench.answer_to(bench.send(), bench.fruit).detections
+    (picked,) = [each for each in fruit if each.results[1].hypothesis.class_id == "status:picked"]
+    place = picked.bbox.center.position
+    assert target.center == pytest.approx([place.x, place.y, place.z], abs=0.004)
