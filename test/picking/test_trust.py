@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from picking_perception import trust
+from picking_perception.core.crop import Crop, FruitClass
 from picking_perception.core.frame import Depth
 from picking_perception.core.reasons import Status
 from picking_perception.picking.handover.claims import ClaimError
@@ -119,3 +120,10 @@ def test_an_image_that_is_said_to_be_cropped_may_be_off_centre(make_stage, stage
     cropped = make_stage(camera=replace(stage.camera, cx=100), image_is_cropped=True)
     cropped.fruit(PLACE)
     assert cropped.still().statuses == (Status.PICKABLE,)
+
+
+@pytest.mark.parametrize("is_stated", [True, False])
+def test_only_a_stated_size_can_tell_of_a_wrong_scale(make_stage, is_stated):
+    stage = make_stage(Crop((FruitClass("melon"),), size_is_stated=is_stated))
+    stage.fruit((0, 0, 1.2), diameter=0.25)
+    assert bool(stage.still().fault) == is_stated
