@@ -12,23 +12,32 @@ from picking_perception.detection.decode import decode_defects_apart
 from picking_perception.detection.model import Decoder, Model
 from picking_perception.detection.reference import Reference
 from picking_perception.detection.resize import Resize, Size
+from picking_perception.detection.runtimes.cache import Prepared
 from picking_perception.detection.runtimes.catalogue import Runtime
 from picking_perception.detection.runtimes.session import Job
 
 
 def prepared_graph(model: Model, size: Size, precision: str) -> bytes:
+    """As stored, or as prepared before: importing onnx would add half a second to start-up."""
     path = model.int8_file if precision == "int8" else model.onnx_file
     if path is None:
         raise ModelError(f"{model.name} has no INT8 form: leave precision at auto")
+    stored = path.read_bytes()
     if size == model.stored_size and precision != "fp16":
-        return path.read_bytes()  # As stored. Importing onnx would add half a second to start-up.
-    from picking_perception.detection import graph
+        return stored
 
-    prepared = graph.read_graph(path)
-    graph.for_images(prepared, size)
-    if precision == "fp16":
-        graph.to_half(prepared)
-    return bytes(prepared.SerializeToString())
+    def prepare() -> bytes:
+        from picking_perception.detection import graph
+
+        prepared = graph.read_graph(path)
+        graph.for_images(prepared, size)
+        if precision == "fp16":
+            graph.to_half(prepared)
+        return bytes(prepared.SerializeToString())
+
+    if model.folder is None:  # Its weights may lie in other files, and onnx is imported anyway.
+        return prepare()
+    return Prepared.of(stored, size, precision).or_made_by(prepare)
 
 
 class Network:

@@ -1,5 +1,6 @@
 """What of the GPU path runs with no GPU: the model contract, the builder and the cache."""
 
+import hashlib
 import shutil
 
 import onnx
@@ -11,7 +12,7 @@ from picking_perception.detection.graph import shape_of
 from picking_perception.detection.loading import load_model
 from picking_perception.detection.model import INT8_FILE, shipped_models
 from picking_perception.detection.network import prepared_graph
-from picking_perception.detection.runtimes import catalogue, tensor_rt
+from picking_perception.detection.runtimes import catalogue, engine_builder, tensor_rt
 from picking_perception.detection.runtimes.engine_cache import CachedEngine
 from picking_perception.detection.runtimes.symmetric import with_symmetric_int8
 from picking_perception.detection.settings import DetectionSettings
@@ -22,7 +23,7 @@ WITH_INT8 = [name for name in shipped_models() if load_model(name).int8_file]
 @pytest.fixture
 def builder():
     pytest.importorskip("tensorrt_rtx_libs", reason="needs TensorRT-RTX, which is for x86_64")
-    return tensor_rt.build_engine
+    return engine_builder.build
 
 
 def test_the_shipped_model_keeps_the_contract():
@@ -64,9 +65,37 @@ def test_int8_for_tensorrt_is_symmetric_and_reproduces_the_reference(name, tmp_p
     assert Detector(settings).precision == "int8"
 
 
-def test_an_int8_engine_builds_once_the_graph_is_symmetric(builder):
+@pytest.mark.parametrize("name", WITH_INT8)
+def test_no_quantized_convolution_ends_in_a_float(name):
+    """TensorRT 8.6 may have no kernel for one. It fuses a sum and a ReLU that follow."""
+    graph = onnx.load_from_string(
+        with_symmetric_int8(load_model(name).int8_file.read_bytes())
+    ).graph
+    quantized = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
+
+    def ends_in_int8(node):
+        (user,) = (each for each in graph.node if node.output[0] in each.input)
+        is_sum = user.op_type == "Add" and node.op_type == "Conv" and quantized & set(user.input)
+        if is_sum or user.op_type == "Relu":
+            return ends_in_int8(user)
+        return user.op_type == "QuantizeLinear"
+
+    layers = [node for node in graph.node if node.op_type == "Conv" and node.input[1] in quantized]
+    assert layers
+    assert not [layer.name for layer in layers if not ends_in_int8(layer)]
+
+
+@pytest.mark.parametrize(
+    ("name", "precision"),
+    [*((name, "fp16") for name in shipped_models()), *((name, "int8") for name in WITH_INT8)],
+)
+def test_every_shipped_network_builds(builder, name, precision):
+    model = load_model(name)
+    assert builder(prepared_graph(model, model.input_sizes[-1], precision), precision)
+
+
+def test_tensorrt_refuses_int8_as_it_is_stored(builder):
     stored = prepared_graph(load_model("apple"), (640, 352), "int8")
-    assert builder(stored, "int8")
     with pytest.raises(InferenceError, match="cannot read the model"):
         builder(stored, "fp32")  # which hands it over as it is
 
@@ -74,11 +103,11 @@ def test_an_int8_engine_builds_once_the_graph_is_symmetric(builder):
 @pytest.mark.usefixtures("builder")
 def test_tensorrt_8_is_told_to_decode_boxes_in_fp32_and_no_convolution():
     trt, graph = tensor_rt.library(), prepared_graph(load_model("apple"), (640, 352), "fp16")
-    maker = trt.Builder(tensor_rt._logger())
+    maker = trt.Builder(tensor_rt.logger())
     network = maker.create_network(0)
-    parser = trt.OnnxParser(network, tensor_rt._logger())
+    parser = trt.OnnxParser(network, tensor_rt.logger())
     assert parser.parse(graph)
-    layers = tensor_rt.full_precision_layers(network, graph)
+    layers = engine_builder.full_precision_layers(network, graph)
     assert {"boxes", "scores"} <= {layer.get_output(0).name for layer in layers}
     assert trt.LayerType.CONVOLUTION not in {layer.type for layer in layers}
 
@@ -99,11 +128,12 @@ def test_precisions_suit_the_gpu(monkeypatch, gpu, runtime, expected):
     assert "int8" not in chosen.precisions(has_int8=False)
 
 
-def test_a_graph_that_tensorrt_cannot_read_gives_the_cause(builder):
+@pytest.mark.usefixtures("builder")
+def test_a_graph_that_tensorrt_cannot_read_gives_the_cause():
     model = onnx.load_from_string(prepared_graph(load_model("apple"), (640, 352), "fp32"))
     next(node for node in model.graph.node if node.op_type == "Relu").op_type = "Unheard"
     with pytest.raises(InferenceError, match="cannot read the model"):
-        builder(model.SerializeToString(), "fp32")
+        tensor_rt.build_engine(model.SerializeToString(), "fp32")
 
 
 def test_a_cached_engine_is_used_only_if_it_is_whole_and_current(tmp_path, monkeypatch):
@@ -115,5 +145,9 @@ def test_a_cached_engine_is_used_only_if_it_is_whole_and_current(tmp_path, monke
     assert CachedEngine.of(**key).read() == b"engine"
     for name, value in key.items():
         assert CachedEngine.of(**key | {name: value * 2}).read() is None
+    # The name and the layout that 0.1.0 gave it, so that its engines still serve.
+    name = hashlib.sha256(b"model\x00Orin\x0010.3").hexdigest()[:32]
+    stored = tmp_path / "picking_perception" / "engines" / f"{name}-fp16.engine"
+    assert stored.read_bytes() == hashlib.sha256(b"engine").digest() + b"engine"
     cached.path.write_bytes(cached.path.read_bytes()[:-1])
     assert cached.read() is None

@@ -13,6 +13,8 @@ _COMPUTE_CAPABILITY = (75, 76)
 """The driver's attribute numbers for major and minor."""
 _SLOW_AT_FP16 = {(5, 0), (5, 2), (6, 1)}
 _FIRST_WITH_INT8 = (6, 1)
+_FIRST_IN_CUDA_13 = (7, 5)
+_LONGEST_NAME = 256
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ class Runtime:
         except ImportError as error:
             raise InferenceError(f"{error}: {self.cure}") from error
         return session
+
+    def all_precisions(self, *, has_int8: bool) -> tuple[str, ...]:
+        """Those that are worth timing on some machine, the most exact last."""
+        wanted = {"fp16": self.on_gpu, "int8": has_int8 and self.gains_by_int8, "fp32": True}
+        return tuple(name for name in wanted if wanted[name])
 
     def precisions(self, *, has_int8: bool) -> tuple[str, ...]:
         """Fastest first."""
@@ -74,18 +81,46 @@ RUNTIMES = (
 
 
 @cache
-def compute_capability() -> tuple[int, int] | None:
-    """Of the first GPU, asked of the driver itself, so that no Python package is needed."""
+def _driver() -> ctypes.CDLL | None:
+    """It is asked directly, so that no Python package is needed."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return None
-    major, minor = ctypes.c_int(), ctypes.c_int()
-    failed = driver.cuInit(0) or any(
+    return None if driver.cuInit(0) else driver
+
+
+@cache
+def compute_capability() -> tuple[int, int] | None:
+    """Of the first GPU."""
+    driver, major, minor = _driver(), ctypes.c_int(), ctypes.c_int()
+    failed = driver is None or any(
         driver.cuDeviceGetAttribute(ctypes.byref(value), attribute, 0)
         for value, attribute in zip((major, minor), _COMPUTE_CAPABILITY, strict=True)
     )
     return None if failed else (major.value, minor.value)
+
+
+def gpu_identity() -> str:
+    """The name and compute capability of the first GPU."""
+    driver, name = _driver(), ctypes.create_string_buffer(_LONGEST_NAME)
+    capability = compute_capability()
+    if not driver or not capability or driver.cuDeviceGetName(name, _LONGEST_NAME, 0):
+        return "none that answers"
+    return "{} (sm_{}{})".format(name.value.decode(), *capability)
+
+
+def driver_version() -> str:
+    """The newest CUDA that the driver runs."""
+    driver, number = _driver(), ctypes.c_int()
+    if not driver or driver.cuDriverGetVersion(ctypes.byref(number)):
+        return "none that answers"
+    return f"CUDA {number.value // 1000}.{number.value % 1000 // 10}"
+
+
+def needs_cuda_12() -> bool:
+    """Whether the GPU is too old for CUDA 13, which PyPI's torch and ONNX Runtime are built for."""
+    return (compute_capability() or _FIRST_IN_CUDA_13) < _FIRST_IN_CUDA_13
 
 
 def gpu_is_present() -> bool:

@@ -16,9 +16,6 @@ from cuda.bindings import driver
 
 from picking_perception.core.arrays import Array
 from picking_perception.core.errors import InferenceError
-from picking_perception.detection.runtimes.catalogue import compute_capability
-
-_LONGEST_NAME = 256
 
 
 def _checked(result: tuple[Any, ...]) -> Any:
@@ -29,26 +26,15 @@ def _checked(result: tuple[Any, ...]) -> Any:
 
 
 @cache
-def _first_gpu() -> tuple[Any, Any]:
-    """The device, and its primary context, which TensorRT uses too."""
+def _primary_context() -> Any:
+    """That of the first GPU, which TensorRT uses too."""
     _checked(driver.cuInit(0))
-    device = _checked(driver.cuDeviceGet(0))
-    return device, _checked(driver.cuDevicePrimaryCtxRetain(device))
+    return _checked(driver.cuDevicePrimaryCtxRetain(_checked(driver.cuDeviceGet(0))))
 
 
 def _enter_context() -> None:
     """Each thread must: the node loads a model in one thread, and runs it in another."""
-    _checked(driver.cuCtxSetCurrent(_first_gpu()[1]))
-
-
-def gpu_identity() -> str:
-    """The name and compute capability of the GPU in use."""
-    name = _checked(driver.cuDeviceGetName(_LONGEST_NAME, _first_gpu()[0])).partition(b"\0")[0]
-    return "{} (sm_{}{})".format(name.decode(), *compute_capability() or ())
-
-
-def _not_recorded() -> None:
-    raise InferenceError("the GPU stream holds no network")
+    _checked(driver.cuCtxSetCurrent(_primary_context()))
 
 
 @dataclass(frozen=True)
@@ -67,7 +53,7 @@ class Stream:
         self._cleanup = ExitStack()
         self._stream = _checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
         self._cleanup.callback(driver.cuStreamDestroy, self._stream)
-        self._launch: Callable[[], None] = _not_recorded
+        self._launch: Callable[[], None] | None = None
 
     def allocate(self, shape: tuple[int, ...], dtype: Any) -> Buffer:
         size = int(np.prod(shape)) * np.dtype(dtype).itemsize
@@ -78,14 +64,15 @@ class Stream:
         memory = (ctypes.c_uint8 * size).from_address(int(host))
         return Buffer(np.frombuffer(memory, dtype).reshape(shape), int(device))
 
-    def record(self, image: Buffer, enqueue: Callable[[int], bool], outputs: list[Buffer]) -> None:
-        """`enqueue` puts the network on the stream that it is given, and says if that worked."""
+    def record(
+        self, image: Buffer, enqueue: Callable[[int], None], outputs: list[Buffer]
+    ) -> str | None:
+        """`enqueue` puts the network on a stream. Returns why no graph could be made of it."""
         stream, upload, download = self._stream, driver.cuMemcpyHtoDAsync, driver.cuMemcpyDtoHAsync
 
         def work() -> None:
             _checked(upload(image.device, image.host.ctypes.data, image.host.nbytes, stream))
-            if not enqueue(int(stream)):
-                raise InferenceError("the GPU did not accept the network")
+            enqueue(int(stream))
             for out in outputs:
                 _checked(download(out.host.ctypes.data, out.device, out.host.nbytes, stream))
 
@@ -101,17 +88,26 @@ class Stream:
                 graph = _checked(driver.cuStreamEndCapture(stream))
                 self._cleanup.callback(driver.cuGraphDestroy, graph)
             ready = _checked(driver.cuGraphInstantiate(graph, 0))
-        except InferenceError:
-            return  # Some layers cannot be captured. They still run, launched one by one.
+        except InferenceError as error:
+            return str(error)  # Some layers cannot be captured. They still run, one by one.
         self._cleanup.callback(driver.cuGraphExecDestroy, ready)
         self._launch = lambda: _checked(driver.cuGraphLaunch(ready, stream))
+        return None
 
     def run(self) -> None:
+        if self._launch is None:
+            raise InferenceError("the GPU stream holds no network")
         _enter_context()
-        self._launch()
+        try:
+            self._launch()
+        except InferenceError:
+            # What was queued must end before its memory is written to or freed.
+            driver.cuStreamSynchronize(self._stream)
+            raise
         _checked(driver.cuStreamSynchronize(self._stream))
 
     def close(self) -> None:
-        self._launch = _not_recorded
-        _enter_context()
+        """Never raises: after a fault of the GPU every call fails, and the CPU must take over."""
+        self._launch = None
+        driver.cuCtxSetCurrent(_primary_context())
         self._cleanup.close()

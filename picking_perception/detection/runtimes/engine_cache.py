@@ -1,31 +1,33 @@
 """TensorRT engines on disk. They take minutes to build, and suit only one GPU and one TensorRT."""
 
-import hashlib
-import os
-from dataclasses import dataclass
 from pathlib import Path
 
-from picking_perception.core.files import whole_file
+from picking_perception.detection.runtimes.cache import (
+    CachedFile,
+    cache_folder,
+    code_version,
+    name_for,
+)
 
-_DIGEST_BYTES = hashlib.sha256().digest_size
+_FAILED = ".failed"
 
 
-@dataclass(frozen=True)
-class CachedEngine:
-    path: Path
-
+class CachedEngine(CachedFile):
     @classmethod
     def of(cls, graph: bytes, *, gpu: str, tensorrt: str, precision: str) -> "CachedEngine":
-        key = hashlib.sha256(graph + f"\0{gpu}\0{tensorrt}".encode()).hexdigest()[:32]
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        return cls(cache / "picking_perception" / "engines" / f"{key}-{precision}.engine")
+        return cls(_folder() / f"{name_for(graph, gpu, tensorrt)}-{precision}.engine")
 
-    def read(self) -> bytes | None:
-        """None if the engine is absent or damaged. TensorRT may crash on a damaged one."""
-        stored = self.path.read_bytes() if self.path.exists() else b""
-        digest, engine = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
-        return engine if hashlib.sha256(engine).digest() == digest else None
+    def failure(self, driver: str) -> CachedFile:
+        """Holds why it could not be built. Another driver, or an update of ours, tries anew."""
+        return CachedFile(
+            self.path.with_suffix(f".{name_for(b'', driver, code_version())}{_FAILED}")
+        )
 
-    def write(self, engine: bytes) -> None:
-        with whole_file(self.path) as partial:
-            partial.write_bytes(hashlib.sha256(engine).digest() + engine)
+
+def forget_failed_builds() -> None:
+    for path in _folder().glob(f"*{_FAILED}"):
+        CachedFile(path).remove()
+
+
+def _folder() -> Path:
+    return cache_folder() / "engines"

@@ -1,9 +1,14 @@
 """OpenVINO, on the CPU."""
 
+import io
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 
 from picking_perception.core.arrays import Array
+from picking_perception.detection.runtimes.cache import Prepared
+from picking_perception.detection.runtimes.processor import processor_facts
 from picking_perception.detection.runtimes.session import Job, Session
 
 # Importing OpenVINO also imports its model converter, which reports usage to Intel. We need none.
@@ -16,6 +21,19 @@ import openvino  # noqa: E402
 _CORE = openvino.Core()
 
 
+def _compiled(graph: bytes, options: Mapping[str, object]) -> Any:
+    """Compiling is most of a start. OpenVINO's own cache neither checks its files nor prunes."""
+    cached = Prepared.of(graph, openvino.get_version(), options, processor_facts())
+    if stored := cached.read():
+        with suppress(RuntimeError):  # Then it is compiled anew.
+            return _CORE.import_model(stored, "CPU", options)
+    compiled = _CORE.compile_model(_CORE.read_model(graph), "CPU", options)
+    with suppress(RuntimeError):  # Not every network can be exported.
+        compiled.export_model(exported := io.BytesIO())
+        cached.write(exported.getvalue())
+    return compiled
+
+
 class OpenVinoSession(Session):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -26,7 +44,7 @@ class OpenVinoSession(Session):
             "INFERENCE_PRECISION_HINT": "f32",
             "ENABLE_CPU_PINNING": False,
         }
-        compiled = _CORE.compile_model(_CORE.read_model(job.graph), "CPU", options)
+        compiled = _compiled(job.graph, options)
         self._request = compiled.create_infer_request()
         self._request.set_input_tensor(openvino.Tensor(self.input, shared_memory=True))
         # Simplifying the graph can leave an output with several names.

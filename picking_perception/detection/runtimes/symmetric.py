@@ -1,6 +1,7 @@
 """The stored INT8 graph, which is quantized for CPUs, in the form that TensorRT demands.
 
-TensorRT takes only signed values with a zero point of 0, and no quantized bias.
+TensorRT takes only signed values with a zero point of 0, and no quantized bias. Every quantized
+convolution ends in INT8, since TensorRT 8.6 may have no kernel for one that ends in a float.
 """
 
 import numpy as np
@@ -9,8 +10,13 @@ from onnx import helper, numpy_helper
 
 from picking_perception.core.arrays import Array
 from picking_perception.detection.graph import replace_nodes
+from picking_perception.detection.runtimes.residuals import (
+    acts_as_relu,
+    channel_axis,
+    dequantized,
+    residual_branches,
+)
 
-_WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _LARGEST = 127
 
 
@@ -21,40 +27,37 @@ class _Rewriter:
         self._sources = {
             node.output[0]: node.input[0] for node in graph.node if node.op_type == "QuantizeLinear"
         }
-        self._rounded = {output.name for output in graph.output} | {
-            name for node in graph.node if node.op_type in _WEIGHTED for name in node.input
-        }
+        self._unrounded = {branch.dequantize.output[0] for branch in residual_branches(graph)}
         self._renamed: dict[str, str] = {}
 
     def add(self, node: onnx.NodeProto) -> None:
         if node.op_type == "DequantizeLinear":
             scale, zero = (numpy_helper.to_array(self.weights[name]) for name in node.input[1:])
-            replace = self._weights if node.input[0] in self.weights else self._activation
-            replace(node, scale, zero.astype(np.float32))
+            if node.input[0] in self.weights:
+                self._weights(node, scale)
+            else:
+                self._activation(node, scale, zero.astype(np.float32))
         elif node.op_type != "QuantizeLinear":
             node.input[:] = [self._renamed.get(name, name) for name in node.input]
             self.nodes.append(node)
 
-    def _weights(self, node: onnx.NodeProto, scale: Array, zero: Array) -> None:
-        stored = numpy_helper.to_array(self.weights[node.input[0]])
-        axis = next((each.i for each in node.attribute if each.name == "axis"), 1)
-        shape = [-1 if index == axis else 1 for index in range(stored.ndim)]
-        values = ((stored - zero.reshape(shape)) * scale.reshape(shape)).astype(np.float32)
-        result = node.output[0]
-        if stored.dtype == np.int8 and stored.ndim > 1:
-            self._round_trip(self._constant(f"{result}/plain", values), result, scale, axis=axis)
+    def _weights(self, node: onnx.NodeProto, scale: Array) -> None:
+        values, result = dequantized(node, self.weights), node.output[0]
+        if self.weights[node.input[0]].data_type == onnx.TensorProto.INT8 and values.ndim > 1:
+            plain = self._constant(f"{result}/plain", values)
+            self._round_trip(plain, result, scale, axis=channel_axis(node))
         else:
             self._constant(result, values)
 
     def _activation(self, node: onnx.NodeProto, scale: Array, zero: Array) -> None:
         source, result = self._sources[node.input[0]], node.output[0]
-        if zero == 0:  # An unsigned range that starts at 0 may stand in for a ReLU.
+        if acts_as_relu(node, self.weights):
             self.nodes.append(helper.make_node("Relu", [source], [f"{result}/positive"]))
             source = f"{result}/positive"
-        if result in self._rounded:
-            self._round_trip(source, result, scale * np.maximum(zero, 255 - zero) / _LARGEST)
-        else:  # Unrounded, a convolution and the sum that follows it become one kernel.
+        if result in self._unrounded:  # So a convolution and its sum become one kernel.
             self._renamed[result] = source
+        else:
+            self._round_trip(source, result, scale * np.maximum(zero, 255 - zero) / _LARGEST)
 
     def _round_trip(self, source: str, result: str, scale: Array, axis: int | None = None) -> None:
         terms = [

@@ -2,20 +2,25 @@
 
 import importlib
 import importlib.util
+import os
+import signal
+import subprocess
+import sys
+import tempfile
 from collections.abc import Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-import onnx
-
 from picking_perception.core.arrays import Array
-from picking_perception.core.errors import InferenceError
-from picking_perception.detection.graph import with_plain_weights
+from picking_perception.core.errors import FAILURE_STATUS, InferenceError
+from picking_perception.detection.runtimes.cache import CURE
+from picking_perception.detection.runtimes.catalogue import driver_version, gpu_identity
 from picking_perception.detection.runtimes.engine_cache import CachedEngine
 from picking_perception.detection.runtimes.session import Job, Session
-from picking_perception.detection.runtimes.symmetric import with_symmetric_int8
 
-_WORKSPACE_BYTES = 1 << 30
+_INTERRUPTIONS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_MOST_ERRORS = 3
 # TensorRT 8's own nptype() fails on NumPy 1.24 and later.
 _NUMPY_TYPES = {
     "FLOAT": "f4",
@@ -37,124 +42,128 @@ def library() -> Any:
 
 
 @cache
-def _logger() -> Any:
+def logger() -> Any:
     """One for the whole process, as TensorRT demands. It keeps errors for our own messages."""
     trt = library()
 
     class Logger(trt.ILogger):  # type: ignore[misc, name-defined]
         def __init__(self) -> None:
             trt.ILogger.__init__(self)
-            self.last_error = ""
+            self._errors: list[str] = []
 
         def log(self, severity: Any, message: str) -> None:
-            if int(severity) <= int(trt.ILogger.ERROR):
-                self.last_error = message
+            # The first errors give the cause, and later ones only its effects.
+            if int(severity) <= int(trt.ILogger.ERROR) and len(self._errors) < _MOST_ERRORS:
+                self._errors.append(message)
+
+        def take_errors(self) -> str:
+            errors, self._errors = self._errors, []
+            return "; ".join(errors) or "it gives no cause"
 
     return Logger()
 
 
-def full_precision_layers(network: Any, graph: bytes) -> list[Any]:
-    """Those that the graph computes in FP32."""
-    trt = library()
-    typed = onnx.shape_inference.infer_shapes(onnx.load_from_string(graph)).graph
-    full = {
-        value.name
-        for value in (*typed.value_info, *typed.output)
-        if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
-    }
-    return [
-        layer
-        for layer in map(network.get_layer, range(network.num_layers))
-        if layer.type not in (trt.LayerType.CAST, trt.LayerType.CONSTANT)
-        and layer.get_output(0).name in full
-    ]
+class BuildError(InferenceError):
+    """A build that ran to its end, or crashed, and gave no engine that loads."""
 
 
 def build_engine(graph: bytes, precision: str) -> bytes:
-    trt = library()
-    graph = with_plain_weights(with_symmetric_int8(graph) if precision == "int8" else graph)
-    builder = trt.Builder(_logger())
-    flags = trt.NetworkDefinitionCreationFlag
-    # From 10 on, a strongly typed network takes its precision from the ONNX graph alone.
-    typed = hasattr(flags, "STRONGLY_TYPED")
-    network = builder.create_network(
-        1 << int(flags.STRONGLY_TYPED if typed else flags.EXPLICIT_BATCH)
-    )
-    parser = trt.OnnxParser(network, _logger())
-    if not parser.parse(graph):
-        causes = "; ".join(parser.get_error(index).desc() for index in range(parser.num_errors))
-        raise InferenceError(f"TensorRT {trt.__version__} cannot read the model: {causes}")
-    config = builder.create_builder_config()
-    config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, _WORKSPACE_BYTES)
-    if precision == "fp16" and not typed:
-        config.set_flag(trt.BuilderFlag.FP16)
-        # Once allowed FP16, TensorRT 8 uses it wherever it is faster, even to decode boxes.
-        config.set_flag(trt.BuilderFlag.PREFER_PRECISION_CONSTRAINTS)
-        for layer in full_precision_layers(network, graph):
-            layer.precision = trt.float32
-            layer.set_output_type(0, trt.float32)
-    if precision == "int8" and not typed:
-        config.set_flag(trt.BuilderFlag.INT8)
-    engine = builder.build_serialized_network(network, config)
-    if engine is None:
-        raise InferenceError(
-            f"TensorRT {trt.__version__} cannot build an engine (a GTX 10-series GPU needs "
-            f"TensorRT 8.6): {_logger().last_error}"
+    """In a process of its own: Ctrl-C can stop that, a crash spares us, and its memory returns."""
+    search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+    with tempfile.TemporaryDirectory() as folder:
+        result = Path(folder, "result")
+        builder = subprocess.run(
+            [sys.executable, "-m", f"{__package__}.engine_builder", precision, result],
+            input=graph,
+            capture_output=True,
+            cwd=folder,
+            env=os.environ | {"PYTHONPATH": search_path},
         )
-    return bytes(engine)
+        if (status := builder.returncode) == 0:
+            return result.read_bytes()
+        if status == FAILURE_STATUS and result.exists():
+            raise BuildError(result.read_bytes().decode())
+    if -status in _INTERRUPTIONS:
+        raise InferenceError("the engine's build was interrupted")
+    last_words = builder.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    if status > 0:  # Such as a missing package or a full disk, which the next start may not meet.
+        raise InferenceError(f"TensorRT's builder could not run: {last_words}")
+    cause = "probably for want of memory" if -status == signal.SIGKILL else last_words
+    raise BuildError(f"TensorRT's builder died ({signal.strsignal(-status)}) {cause}".strip())
 
 
 class TensorRtSession(Session):
     def __init__(self, job: Job) -> None:
-        from picking_perception.detection.runtimes.cuda import Stream, gpu_identity
+        from picking_perception.detection.runtimes.cuda import Stream
 
-        trt, gpu = library(), gpu_identity()
-        self._runtime = trt.Runtime(_logger())
-        self._engine = self._load(job, gpu)
-        self._context = self._engine.create_execution_context()
-        if self._context is None:
-            raise InferenceError(f"TensorRT cannot start the engine: {_logger().last_error}")
-        self._stream = Stream()
-        try:
-            buffers = {}
-            for name in map(self._engine.get_tensor_name, range(self._engine.num_io_tensors)):
-                dtype = _NUMPY_TYPES[self._engine.get_tensor_dtype(name).name]
-                buffers[name] = self._stream.allocate(
-                    tuple(self._engine.get_tensor_shape(name)), dtype
-                )
-                self._context.set_tensor_address(name, buffers[name].device)
-            taken = (
-                n for n in buffers if self._engine.get_tensor_mode(n) == trt.TensorIOMode.INPUT
-            )
-            image = buffers.pop(next(taken))
-            self._stream.record(image, self._context.execute_async_v3, list(buffers.values()))
-        except BaseException:
-            self._stream.close()
-            raise
-        self.input = image.host
-        self._outputs = {name: buffer.host for name, buffer in buffers.items()}
-
-    def _load(self, job: Job, gpu: str) -> Any:
+        super().__init__(job)
         trt = library()
+        self._stream = Stream()  # First, as it gives this thread the context that TensorRT uses.
+        try:
+            self._runtime = trt.Runtime(logger())
+            self._engine = self._load(job)
+            self._context = self._engine.create_execution_context()
+            if self._context is None:
+                raise InferenceError(f"TensorRT cannot start the engine: {logger().take_errors()}")
+            self._bind(job)
+        except BaseException:
+            self.close()
+            raise
+
+    def _load(self, job: Job) -> Any:
+        trt, gpu = library(), gpu_identity()
         version = f"{trt.__name__} {trt.__version__}"
         cached = CachedEngine.of(job.graph, gpu=gpu, tensorrt=version, precision=job.precision)
-        stored = cached.read()
-        if stored and (engine := self._runtime.deserialize_cuda_engine(stored)) is not None:
+        if (stored := cached.read()) and (engine := self._deserialized(stored)) is not None:
             return engine
+        failure = cached.failure(driver_version())
+        if cause := failure.read():
+            raise InferenceError(
+                "an earlier build failed, and `picking-perception doctor --build` tries it again: "
+                f"{cause.decode()}"
+            )
         width, height = job.size
         job.on_progress(
             f"building a TensorRT engine for {width}x{height} on {gpu}: this takes minutes, once"
         )
-        built = build_engine(job.graph, job.precision)
-        if (engine := self._runtime.deserialize_cuda_engine(built)) is None:
-            raise InferenceError(f"TensorRT cannot load its own engine: {_logger().last_error}")
         try:
-            cached.write(built)
-        except OSError as error:
-            job.on_progress(
-                f"the engine cannot be kept, so set XDG_CACHE_HOME to a writable folder: {error}"
-            )
+            built = build_engine(job.graph, job.precision)
+            if (engine := self._deserialized(built)) is None:
+                raise BuildError(f"TensorRT cannot load its own engine: {logger().take_errors()}")
+        except BuildError as error:
+            failure.write(str(error).encode())
+            raise
+        if fault := cached.write(built):
+            job.on_progress(f"the engine cannot be kept, so {CURE}: {fault}")
         return engine
+
+    def _deserialized(self, engine: bytes) -> Any:
+        logger().take_errors()  # Those are of an earlier attempt.
+        return self._runtime.deserialize_cuda_engine(engine)
+
+    def _bind(self, job: Job) -> None:
+        buffers, image = {}, ""
+        for name in map(self._engine.get_tensor_name, range(self._engine.num_io_tensors)):
+            shape = tuple(self._engine.get_tensor_shape(name))
+            if min(shape, default=1) < 1:
+                raise InferenceError(
+                    f"the shape of {name} depends on the image: export the model without NMS"
+                )
+            dtype = _NUMPY_TYPES[self._engine.get_tensor_dtype(name).name]
+            buffers[name] = self._stream.allocate(shape, dtype)
+            if not self._context.set_tensor_address(name, buffers[name].device):
+                raise InferenceError(f"TensorRT refuses {name}: {logger().take_errors()}")
+            if self._engine.get_tensor_mode(name) == library().TensorIOMode.INPUT:
+                image = name
+        taken = buffers.pop(image)
+        if fault := self._stream.record(taken, self._enqueue, list(buffers.values())):
+            job.on_progress(f"the engine runs layer by layer, with no CUDA graph: {fault}")
+        self.input = taken.host
+        self._outputs = {name: buffer.host for name, buffer in buffers.items()}
+
+    def _enqueue(self, stream: int) -> None:
+        if not self._context.execute_async_v3(stream):
+            raise InferenceError(f"TensorRT cannot run the engine: {logger().take_errors()}")
 
     def run(self) -> Mapping[str, Array]:
         self._stream.run()
@@ -164,3 +173,5 @@ class TensorRtSession(Session):
         # The pinned memory is about to be freed, and a late write to it would crash the process.
         self.input, self._outputs = self.input.copy(), {}
         self._stream.close()
+        # Now and in this order, or a model that is loaded anew would be on the GPU twice.
+        self._context = self._engine = self._runtime = None
