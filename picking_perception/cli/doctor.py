@@ -9,6 +9,8 @@ from importlib import metadata
 
 from picking_perception.cli.options import add_settings_options, settings_from
 from picking_perception.core.errors import InferenceError, PickingError
+from picking_perception.detection.runtimes import cache
+from picking_perception.detection.runtimes.engine_cache import forget_failed_builds
 from picking_perception.reporting.text import text_table
 from picking_perception.settings import Settings
 
@@ -31,22 +33,41 @@ _RIVALS = ("onnxruntime(-gpu)?", r"opencv(-contrib)?-python(-headless)?")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
+    task = parser.add_mutually_exclusive_group()
+    task.add_argument(
         "--build",
         action="store_true",
-        help="Build and check the engines for every frame shape now.",
+        help="Build and check the engines for every frame shape now, even any that failed.",
+    )
+    task.add_argument(
+        "--report",
+        action="store_true",
+        help="Check every runtime against the CPU, time it, and print a result for a bug report.",
     )
     add_settings_options(parser)
 
 
 def run(args: Namespace) -> None:
     settings = settings_from(args)
+    if args.build or args.report:
+        forget_failed_builds()
+    if args.report:
+        from picking_perception.cli.bug_report import bug_report
+
+        text, faults = bug_report(settings)
+        print(text)
+    else:
+        faults = _examine(settings, build=args.build)
+    if faults:
+        raise PickingError(faults[0])
+
+
+def _examine(settings: Settings, *, build: bool) -> list[str]:
     findings = list(_installation())
     if all(verdict != "FAULT" for verdict, _, _ in findings):
-        findings += [*_runtimes(settings), *_choice(settings, build=args.build)]
+        findings += [*_runtimes(settings), *_choice(settings, build=build)]
     print(text_table(["", "what", "detail"], findings))
-    if faults := [detail for verdict, _, detail in findings if verdict == "FAULT"]:
-        raise PickingError(faults[0])
+    return [detail for verdict, _, detail in findings if verdict == "FAULT"]
 
 
 def _installation() -> Iterator[Finding]:
@@ -63,6 +84,8 @@ def _installation() -> Iterator[Finding]:
                 " and ".join(rivals),
                 "they share files: uninstall all, then install one",
             )
+    if fault := cache.why_unwritable():
+        yield "warning", "cache", f"each start prepares its networks anew, so {cache.CURE}: {fault}"
     for module in _REQUIRED:
         if error := _import_error(module):
             yield "FAULT", module, f"{error}; run rosdep and the pip line of docs/install.md"

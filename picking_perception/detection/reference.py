@@ -14,6 +14,7 @@ from picking_perception.detection.resize import Size
 from picking_perception.sources.images import read_image
 
 IMAGE_FILE, RESULT_FILE = "reference.jpg", "reference.json"
+WRONG_RESULTS = "its results are wrong"
 _BEST_ROWS, _MASK_SAMPLES = 12, 6
 _TOLERANCES = {"fp32": (0.02, 0.85), "fp16": (0.05, 0.8), "int8": (0.2, 0.7)}
 """The most that a score may differ, and the least that a box must overlap."""
@@ -48,7 +49,7 @@ class Reference:
         # Rounding can swap two near-equal neighbours; a broken runtime gets most of them wrong.
         if same.mean() < 0.8 or extra > 2:
             raise InferenceError(
-                f"its results are wrong: it reproduces {same.sum()} of the model's "
+                f"{WRONG_RESULTS}: it reproduces {same.sum()} of the model's "
                 f"{len(same)} reference boxes" + (f" and invents {extra}" if extra > 0 else "")
             )
 
