@@ -54,7 +54,7 @@ setup(
         "gpu": [
             "cuda-bindings",
             # PyPI has no onnxruntime-gpu for JetPack 6; there TensorRT runs the model.
-            "onnxruntime-gpu>=1.19; platform_machine == 'x86_64'",
+            "onnxruntime-gpu[cuda,cudnn]>=1.21; platform_machine == 'x86_64'",
             "onnxruntime>=1.17; platform_machine != 'x86_64'",
         ],
         "realsense": ["pyrealsense2"],

@@ -1,6 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- For a camera's driver: shared memory that holds whole images. Name this file in the driver's
-     FASTRTPS_DEFAULT_PROFILES_FILE. Discovery is not touched. -->
+     FASTRTPS_DEFAULT_PROFILES_FILE or, from Kilted on, FASTDDS_DEFAULT_PROFILES_FILE.
+     Discovery is not touched. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

@@ -1,4 +1,4 @@
-"""A bag, played on simulated time into the node.
+"""A bag, played on simulated time into the node once that is ready.
 
 ros2 launch picking_perception replay.launch.py bag:=row_7 target_frame:=odom rviz:=true
 """
@@ -13,7 +13,8 @@ def actions(launch):
     play += ["--rate", launch.values["rate"], "--delay", launch.values["delay"]]
     play += ["--disable-keyboard-controls", *(["--loop"] if launch.is_on("loop") else [])]
     player = ExecuteProcess(cmd=play, output="screen", on_exit=Shutdown(reason="the bag has ended"))
-    return [*launch.nodes(), player]
+    nodes = launch.nodes(on_exit=Shutdown(reason="the node has ended"))
+    return [*nodes, launch.once_ready_for(launch.values["bag"], player)]
 
 
 def generate_launch_description():
@@ -21,7 +22,7 @@ def generate_launch_description():
         actions,
         bag=(None, "The bag to play."),
         rate=("1.0", "How many times faster than life to play it."),
-        delay=("3.0", "Seconds that the node gets to start."),
+        delay=("3.0", "Seconds that the node, once it is ready, gets to discover the player."),
         loop=("false", "Play it again and again."),
         use_sim_time=("true", "Take the time from /clock."),
     )

@@ -2,14 +2,17 @@
 
 import difflib
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from launch.actions import (
     DeclareLaunchArgument,
     GroupAction,
     IncludeLaunchDescription,
     OpaqueFunction,
+    Shutdown,
 )
 from launch.utilities import normalize_to_list_of_substitutions, perform_substitutions
 from launch_ros.actions import Node
@@ -47,24 +50,47 @@ class Launch:
         """The launch file's presets, changed by the config file, and then by the arguments."""
         return load_settings(self._config, self._assignments(presets))
 
-    def nodes(self, **presets: str) -> list[Action]:
-        """The node, and RViz if it is asked for."""
+    def nodes(self, *, on_exit: Action | None = None, **presets: str) -> list[Action]:
+        """The node, and RViz if it is asked for. `on_exit` follows the end of the node."""
         settings = self.settings(**presets)  # a mistake stops the launch before anything starts
-        options = [f"--set={assignment}" for assignment in self._assignments(presets)]
-        if self._config:
-            options.append(f"--config={self._config}")
-        shared = {
-            "namespace": self.values["namespace"] or None,
-            "parameters": [{"use_sim_time": self.is_on("use_sim_time")}],
-            "output": "screen",
-        }
-        nodes = [Node(package=NODE_NAME, executable="node", arguments=options, **shared)]
+        options, shared = self._options(presets), self._shared()
+        nodes = [
+            Node(package=NODE_NAME, executable="node", arguments=options, on_exit=on_exit, **shared)
+        ]
         if self.is_on("rviz"):
             view = str(resource_folder("config") / "picking.rviz")
             fixed_frame = settings.target_frame or settings.realsense_frame
             options = ["--display-config", view, "--fixed-frame", fixed_frame]
             nodes.append(Node(package="rviz2", executable="rviz2", arguments=options, **shared))
         return nodes
+
+    def once_ready_for(self, bag: str, action: Action) -> Action:
+        """Runs `action` when the node is active, and has the engines that the bag's frames need."""
+
+        def follow(exited: Any, context: LaunchContext) -> Action | None:
+            if context.is_shutdown:
+                return None
+            return Shutdown(reason="the node did not start") if exited.returncode else action
+
+        arguments = ["-m", f"{__package__}.await_node", bag, *self._options({})]
+        return Node(
+            executable=sys.executable,
+            exec_name="await_node",
+            arguments=arguments,
+            on_exit=follow,
+            **self._shared(),
+        )
+
+    def _shared(self) -> dict[str, Any]:
+        return {
+            "namespace": self.values["namespace"] or None,
+            "parameters": [{"use_sim_time": self.is_on("use_sim_time")}],
+            "output": "screen",
+        }
+
+    def _options(self, presets: Mapping[str, str]) -> list[str]:
+        options = [f"--set={assignment}" for assignment in self._assignments(presets)]
+        return [*options, f"--config={self._config}"] if self._config else options
 
     def _assignments(self, presets: Mapping[str, str]) -> list[str]:
         names = (declared.name for declared in Settings.declarations())

@@ -6,12 +6,13 @@ it, and reliable sends it again, late. Over UDP the buffer is the receiver's, wh
 
 import os
 import socket
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 from picking_perception.core.resources import resource_folder
 
-PROFILE_VARIABLE = "FASTRTPS_DEFAULT_PROFILES_FILE"
+_PREFIXES = ("FASTRTPS_", "FASTDDS_")
 _ENOUGH_BYTES = 4 << 20
 _WANTED_BYTES = 16 << 20
 LOSS_CURE = (
@@ -20,9 +21,19 @@ LOSS_CURE = (
 )
 
 
+def profile_variable() -> str:
+    """Fast DDS 3 (Kilted on) renamed this with its library, and warns of the old name."""
+    folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep), f"{sys.prefix}/lib"]
+    is_new = any(any(Path(folder).glob("libfastdds.so*")) for folder in folders if folder)
+    return f"{'FASTDDS' if is_new else 'FASTRTPS'}_DEFAULT_PROFILES_FILE"
+
+
+PROFILE_VARIABLE = profile_variable()
+
+
 def is_tuned_by_user() -> bool:
-    return Path("DEFAULT_FASTRTPS_PROFILES.xml").exists() or any(
-        name.startswith(("FASTRTPS_", "FASTDDS_")) and value for name, value in os.environ.items()
+    return any(Path(f"DEFAULT_{name}PROFILES.xml").exists() for name in _PREFIXES) or any(
+        name.startswith(_PREFIXES) and value for name, value in os.environ.items()
     )
 
 
