@@ -22,8 +22,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from picking_perception.core.detections import box_iou
 from picking_perception.core.errors import PickingError
+from picking_perception.detection.comparison import LEAST_AGREEMENT, Agreement
 from picking_perception.detection.detector import Detector
 from picking_perception.detection.loading import load_model
 from picking_perception.detection.runtimes.catalogue import RUNTIMES, gpu_is_present
@@ -34,7 +34,7 @@ from picking_perception.simulation import SimulatedCamera, d435_color, facing_ro
 
 SIZES = ((848, 480), (1280, 720), (1920, 1080))
 ROUNDS, FRAMES_A_ROUND, WARM_UP_FRAMES = 4, 25, 5
-LEAST_AGREEMENT, MOST_AP50_LOSS = 0.9, 0.01
+MOST_AP50_LOSS = 0.01
 HERE = Path(__file__).resolve().parent
 
 
@@ -42,8 +42,7 @@ def working_detectors(model):
     """By name, with their settings. The last is the most exact: the CPU's in FP32."""
     found = {}
     for runtime in RUNTIMES:
-        wanted = {"fp16": runtime.on_gpu, "int8": runtime.gains_by_int8, "fp32": True}
-        for precision in filter(wanted.get, wanted):
+        for precision in runtime.all_precisions(has_int8=True):
             name = f"{runtime.name} {precision}"
             settings = Settings(model=model, runtime=runtime.name, precision=precision)
             try:
@@ -55,15 +54,10 @@ def working_detectors(model):
 
 def agreement(detector, yardstick, images):
     """The share of either's sure boxes that the other gives too."""
-    hits = []
-    for image in images:
-        both = detector.detect(image), yardstick.detect(image)
-        for one, other in (both, both[::-1]):
-            sure = one.boxes[one.scores > yardstick.min_score + 0.1]
-            hits += list(box_iou(sure, other.boxes).max(axis=1, initial=0) > 0.8)
-    if not hits:
+    found, expected = ([each.detect(image) for image in images] for each in (detector, yardstick))
+    if (share := Agreement.between(found, expected, yardstick.min_score).boxes) is None:
         sys.exit("the model finds nothing in these frames: give --frames that show its crop")
-    return float(np.mean(hits))
+    return share
 
 
 def ap50_scores(found, labels):

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import json
+import logging
 import os
 import time
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from picking_perception.core.errors import InputError
 from picking_perception.core.files import whole_file
 from picking_perception.training.architectures.base import Architecture
 from picking_perception.training.batches import Batch, Batches
+from picking_perception.training.gpu import why_no_gpu
 from picking_perception.training.optimizers import Optimizers
 from picking_perception.training.options import Method
 
@@ -44,7 +46,7 @@ class Budget:
 
 def loader_workers() -> int:
     """On a CPU the network needs every core; a GPU needs them to keep it fed."""
-    return min((os.cpu_count() or 1) - 1, 12) if torch.cuda.is_available() else 0
+    return min((os.cpu_count() or 1) - 1, 12) if why_no_gpu() is None else 0
 
 
 class Fit:
@@ -54,7 +56,9 @@ class Fit:
         self, network: Architecture, method: Method, checkpoint: Path, identity: str
     ) -> None:
         """Resumes from `checkpoint`, if it exists and was made for the same `identity`."""
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        if (fault := why_no_gpu()) and torch.cuda.is_available():
+            logging.getLogger(__name__).warning("training on the CPU, as %s", fault)
+        self._device = torch.device("cpu" if fault else "cuda")
         self._network = network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.average = copy.deepcopy(network).eval().requires_grad_(False)
         self.losses: list[float] = []

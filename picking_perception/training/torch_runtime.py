@@ -8,6 +8,7 @@ import torch
 from picking_perception.core.arrays import Array
 from picking_perception.core.errors import InferenceError
 from picking_perception.detection.runtimes.session import Job, Session
+from picking_perception.training.gpu import why_no_gpu
 from picking_perception.training.stored import Shortlist, stored_shortlist
 
 _WARM_UP_RUNS = 3
@@ -28,10 +29,8 @@ class TorchSession(Session):
     """Upload, network, shortlist and download replay as one CUDA graph, where they can."""
 
     def __init__(self, job: Job) -> None:
-        if not torch.cuda.is_available():
-            raise InferenceError(
-                "this torch cannot use the GPU: install a CUDA build that suits it"
-            )
+        if fault := why_no_gpu():
+            raise InferenceError(fault)
         if job.folder is None or job.precision == "int8":
             raise InferenceError("torch needs a model folder with weights, and fp16 or fp32")
         # The image comes channels last, and kernels laid out otherwise are copied in every run.
