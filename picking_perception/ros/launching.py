@@ -95,6 +95,7 @@ class Launch:
     def _assignments(self, presets: Mapping[str, str]) -> list[str]:
         names = (declared.name for declared in Settings.declarations())
         given = {name: self.values[name] for name in names if self.values[name] != _UNSET}
+        given |= {name: value for name, value in self.values.items() if _is_of_an_arm(name)}
         configured = load_settings(self._config)
         unchanged = (
             name for name in presets if getattr(configured, name) == getattr(Settings, name)
@@ -116,10 +117,13 @@ def describe(
 
     def start(context: LaunchContext) -> list[Action]:
         # ros2 launch ignores unknown arguments. Those unlike any of ours may be another file's.
-        for name in {text.partition(":=")[0] for text in context.argv} - declared.keys():
-            if nearest := difflib.get_close_matches(name, declared, n=1, cutoff=0.85):
+        for name in {text.partition(":=")[0].rpartition(".")[2] for text in context.argv}:
+            nearest = difflib.get_close_matches(name, declared, n=1, cutoff=0.85)
+            if nearest and name not in declared:
                 raise SettingsError(f"there is no argument {name!r}; the nearest is {nearest[0]!r}")
         given, values = _given_names(context), dict(context.launch_configurations)
+        if given is not None:
+            values = {n: value for n, value in values.items() if n in given or not _is_of_an_arm(n)}
         for name, (default, _) in declared.items():
             if given is not None and name not in given and name not in _INHERITED:
                 if default is None:
@@ -133,6 +137,12 @@ def describe(
     ]
     # In a scope of their own, our defaults do not become those of the file that includes us.
     return LaunchDescription([GroupAction([*declarations, OpaqueFunction(function=start)])])
+
+
+def _is_of_an_arm(argument: str) -> bool:
+    """Such as `left.max_reach`. Those cannot be declared, as the arms' names are not yet known."""
+    arm, _, name = argument.rpartition(".")
+    return bool(arm) and any(declared.name == name for declared in Settings.declarations())
 
 
 def _given_names(context: LaunchContext) -> set[str] | None:
