@@ -15,7 +15,6 @@ import secrets
 import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -38,10 +37,13 @@ POOR_MOTIONS = {
     "hardly moves": {"travel": (0.01,) * 3, "turn": (0.02,) * 3},
 }
 LONG_SECONDS = 600
-_WITH_PEAK_MEMORY = (
-    "import sys; from picking_perception.cli.main import main; status = main(sys.argv[1:]);"
-    "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]); sys.exit(status)"
-)
+_MEASURED = """
+import sys, time
+from picking_perception.cli.main import main
+status = main(sys.argv[1:])
+print(time.process_time(), open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+sys.exit(status)
+"""
 
 
 @dataclass(frozen=True)
@@ -148,13 +150,13 @@ def speed(seed: int) -> None:
         with tempfile.TemporaryDirectory() as folder:
             bag = write_sweep_bag(Path(folder) / "bag", sweep, frames, error_of(seed))
             size = sum(file.stat().st_size for file in bag.iterdir())
-            command = [sys.executable, "-c", _WITH_PEAK_MEMORY, *command_for(bag, sweep)]
-            start = time.perf_counter()
+            command = [sys.executable, "-c", _MEASURED, *command_for(bag, sweep)]
             said = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-            seconds, result = time.perf_counter() - start, bag.with_suffix(".json").read_text()
+            result = bag.with_suffix(".json").read_text()
+        seconds, kibibytes = map(float, said.split()[-2:])
         print(
             f"\nseed {seed}, {sweep.seconds:g} s, {len(sweep.times)} frames, {size / 1e9:.2f} GB: "
-            f"{seconds:.1f} s, peak memory {int(said.split()[-1]) / 1024:.0f} MiB, "
+            f"{seconds:.1f} s of CPU, peak memory {kibibytes / 1024:.0f} MiB, "
             f"off by {1000 * errors(sweep, json.loads(result))[1]:.2f} mm"
         )
 
