@@ -11,8 +11,11 @@ from rosbags.typesys import Stores, get_typestore
 from picking_perception.detection.card import read_card
 from picking_perception.detection.model import shipped_models
 from picking_perception.reporting.video import video_frames
-from picking_perception.simulation import WORLD_FRAME
+from picking_perception.simulation import WORLD_FRAME, SimulatedCamera, grow_orchard
 from picking_perception.simulation.demo import drive
+from picking_perception.simulation.robot import Robot
+from picking_perception.simulation.sweep import Miscalibration, Sweep
+from picking_perception.simulation.sweep_bag import write_sweep_bag
 from picking_perception.sources.images import IMAGE_SUFFIXES, write_image
 from picking_perception.sources.photos import VIDEO_SUFFIXES
 from picking_perception.sources.settings import SourceSettings
@@ -83,9 +86,14 @@ def write_labels(path, model_folder):
 
 
 def write_recording(path, arguments):
-    """A bag whose /tf leads from the command's own target frame, through its mount, if any."""
+    """A bag whose /tf leads from the command's own target frame; for `calibrate`, a sweep."""
+    if hasattr(arguments, "mount_frame"):
+        robot = Robot("base" if arguments.held else "wrist", 1.0)
+        sweep = Sweep(robot, grow_orchard(0, distance=(0.7, 1.0)), 0, frame_rate=3)
+        frames = (view.frame for view in sweep.views(SimulatedCamera(0)))
+        write_sweep_bag(path, sweep, frames, Miscalibration.drawn(0, angle=0.03, shift=0.01))
+        return
     parents = [getattr(arguments, "target_frame", None) or WORLD_FRAME]
-    parents += filter(None, [getattr(arguments, "mount_frame", None)])
     folder, connections = path.with_suffix(""), {}
     with Writer(folder, version=8, storage_plugin=StoragePlugin.MCAP) as bag:
         for view in views():
