@@ -64,7 +64,7 @@ def _add_recipe_arguments(parser: ArgumentParser) -> None:
     add("--pick", nargs="+", metavar="CLASS", help="The classes that an arm may pick.")
     add("--reference-image", type=Path, metavar="FILE", help="Stored, in place of a drawn one.")
     add("--credit", help="Who made the data.")
-    add("--licence", help="The data's licence.")
+    add("--licence", help="The data's licence. Default: as the data state it.")
 
 
 def run(args: Namespace) -> None:
@@ -136,6 +136,8 @@ def _describe(card: ModelCard, folder: Path) -> None:
         f"validation: AP50 {scores['ap50']:.3f}{masks}; at the threshold of {card.threshold:g}, "
         f"precision {scores['precision']:.3f} and recall {scores['recall']:.3f}"
     )
+    if drawn := card.training.get("model_labelled"):
+        print(f"of the data, {drawn} are model-labelled: scores on them show agreement only")
     crop = card.crop
     if crop.size_is_stated:
         low, high = crop.diameter_range

@@ -10,10 +10,13 @@ import numpy as np
 
 from picking_perception.core.documents import is_set, number, numbers, reading
 from picking_perception.core.errors import InputError
+from picking_perception.datasets.about import About, listed
 from picking_perception.datasets.folder import Folder, labelled_image
 from picking_perception.datasets.labelled import Instance, Labels, class_name
 from picking_perception.datasets.masks import run_lengths
 
+OWN_INFO, OWN_FORMAT = "picking_perception", 1
+"""The key in `info` under which `label` states the crop, and the version of what it holds."""
 _NOT_TAGS = {
     "id",
     "file_name",
@@ -23,6 +26,7 @@ _NOT_TAGS = {
     "coco_url",
     "flickr_url",
     "date_captured",
+    "uncertainty",
 }
 _CORNERS, _CORNER_AND_SIZE = 0, 1
 """Detectron2's values of `bbox_mode`."""
@@ -49,7 +53,7 @@ def read_coco(path: Path, content: dict[str, Any], folder: Folder) -> Labels:
             if image not in entries or category not in names:
                 raise InputError(f"its image_id {image} or category_id {category} is not listed")
             instances[image].append(_instance(annotation, names[category]))
-    everything = [instance for listed in instances.values() for instance in listed]
+    everything = [instance for own in instances.values() for instance in own]
     if everything and all(max(instance.box) <= _LARGEST_SHARE for instance in everything):
         raise InputError("each bbox is in shares of the image: COCO's are in pixels")
     if crowds := sum(instance.crowd for instance in everything):
@@ -64,9 +68,36 @@ def read_coco(path: Path, content: dict[str, Any], folder: Folder) -> Labels:
             tags = {k: str(v) for k, v in entry.items() if k not in _NOT_TAGS and np.isscalar(v)}
             file = folder.image_for(path, entry["file_name"])
             images.append(labelled_image(file, instances[key], (width, height), tags))
-    about = content["info"] if isinstance(content.get("info"), dict) else {}
-    credit = "; ".join(str(about[k]) for k in ("description", "contributor") if about.get(k))
-    return Labels(path, images, list(names.values()), credit, lists_images=True)
+    return Labels(path, images, list(names.values()), _about(content), lists_images=True)
+
+
+def _about(content: dict[str, Any]) -> About:
+    info = content["info"] if isinstance(content.get("info"), dict) else {}
+    with reading(f"info, {OWN_INFO}"):
+        own = info.get(OWN_INFO, {"format": OWN_FORMAT})
+        if own["format"] != OWN_FORMAT:
+            raise InputError(
+                f"its format is {own['format']!r}, and this release reads {OWN_FORMAT}: upgrade"
+            )
+        widths = numbers(own.get("diameter_range") or [], "diameter_range", 0, 2)
+    return About(
+        credit=listed(map(info.get, ("description", "contributor"))),
+        licence=listed([*_licences(content), *map(info.get, ("license", "licence"))]),
+        shape=str(own.get("shape", "")),
+        diameter_range=tuple(widths),
+    )
+
+
+def _licences(content: dict[str, Any]) -> list[Any]:
+    """Those that the images name. Where they name none, all that are listed."""
+    stated = content.get("licenses")
+    entries = [
+        entry if isinstance(entry, dict) else {"name": entry}
+        for entry in (stated if isinstance(stated, list) else [stated])
+    ]
+    named = {_id(image["license"]) for image in content["images"] if "license" in image}
+    used = [entry for entry in entries if _id(entry.get("id")) in named] or entries
+    return [entry.get("name") or entry.get("url") for entry in used]
 
 
 def _id(value: Any) -> str:
@@ -75,9 +106,9 @@ def _id(value: Any) -> str:
 
 
 def _by_id(content: dict[str, Any], field: str) -> dict[str, dict[str, Any]]:
-    listed, entries = content[field], dict[str, dict[str, Any]]()
+    stated, entries = content[field], dict[str, dict[str, Any]]()
     with reading(field):
-        for entry in listed:
+        for entry in stated:
             if entries.setdefault(_id(entry["id"]), entry) != entry:
                 raise InputError(f"two have the same id, {entry['id']}")
     return entries

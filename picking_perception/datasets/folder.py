@@ -58,6 +58,7 @@ class Folder:
         def likeness(path: Path) -> tuple[int, ...]:
             folders = [_key(part) for part in path.parent.parts]
             return (
+                path == label_file.parent.joinpath(*wanted.parts),
                 _key(path.name) == _key(wanted.name),
                 sum(_key(part) in folders for part in wanted.parent.parts),
                 sum(part in near for part in folders),

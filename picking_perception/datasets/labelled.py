@@ -11,9 +11,12 @@ import numpy as np
 
 from picking_perception.core.arrays import Floats
 from picking_perception.core.errors import InputError
+from picking_perception.datasets.about import About
 
 IGNORED, BACKGROUND = "__ignore__", "_background_"
 """LabelMe's names, which its converters keep, for a region of no one class and for no object."""
+ORIGIN_TAG, MODEL_LABELLED = "labels", "model-labelled"
+"""The tag, and its value, of an image whose labels a model drew."""
 _JOINERS = "\u200c\u200d"
 """Hidden, but part of the spelling in some scripts."""
 
@@ -61,6 +64,10 @@ class LabelledImage:
     def boxes(self) -> Floats:
         return np.array([instance.box for instance in self.instances], float).reshape(-1, 4)
 
+    @property
+    def is_model_labelled(self) -> bool:
+        return self.tags.get(ORIGIN_TAG) == MODEL_LABELLED
+
 
 @dataclass(frozen=True)
 class Labels:
@@ -69,7 +76,7 @@ class Labels:
     file: Path
     images: Sequence[LabelledImage] = ()
     classes: Sequence[str] = ()
-    credit: str = ""
+    about: About = About()
     split: str = "train"
     lists_images: bool = False
     """It names its empty images too, so one that it leaves out is not part of the set."""
@@ -84,7 +91,7 @@ class DataSet:
     classes: tuple[str, ...]
     train: tuple[LabelledImage, ...]
     val: tuple[LabelledImage, ...]
-    credit: str = ""
+    about: About = About()
 
 
 def inside_image(instances: Iterable[Instance], width: int, height: int) -> tuple[Instance, ...]:

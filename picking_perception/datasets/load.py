@@ -2,18 +2,21 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from picking_perception.core.documents import read_json, reading
 from picking_perception.core.errors import InputError
 from picking_perception.datasets import forms
+from picking_perception.datasets.about import About, licence_file_in
 from picking_perception.datasets.classes import class_spellings, in_classes
 from picking_perception.datasets.coco import is_coco, read_coco
 from picking_perception.datasets.folder import Folder
 from picking_perception.datasets.foreign import LABEL_SUFFIXES, foreign_cause
 from picking_perception.datasets.labelled import DataSet, LabelledImage, Labels
 from picking_perception.datasets.places import Places
+from picking_perception.datasets.results import is_results, read_results
 from picking_perception.datasets.yolo import label_files, listed_classes, read_description
 
 _YAML_SUFFIXES = (".yaml", ".yml")
@@ -38,7 +41,10 @@ def load_data_set(path: Path, *, for_scoring: bool = False) -> DataSet:
     if not spellings:
         raise InputError(_why_no_object(path, images))
     train_images, val_images = (tuple(in_classes(i, spellings) for i in part) for part in parts)
-    return DataSet(tuple(spellings.values()), train_images, val_images, everything[0].credit)
+    stated = [each.about for each in everything]
+    # A file beside a lone label file may be about something else.
+    about = About.of_all([*stated, licence_file_in(path)] if path.is_dir() else stated)
+    return DataSet(tuple(spellings.values()), train_images, val_images, about)
 
 
 def _images(split: Sequence[Labels]) -> list[LabelledImage]:
@@ -69,20 +75,22 @@ def _read_file(path: Path) -> list[Labels]:
         return _described(path)
     with reading(path):
         content = read_json(path) if path.suffix.lower() == ".json" else {}
-    if not is_coco(content):
+    if not (is_coco(content) or is_results(content)):
         raise InputError(
             foreign_cause(path)
             or f"{path} is no COCO file or data.yaml: for YOLO, VOC or LabelMe, give the folder"
         )
     folder = Folder(path.parent)
+    folder = folder if folder.images else Folder(path.parents[1])
     with reading(path):
-        return [read_coco(path, content, folder if folder.images else Folder(path.parents[1]))]
+        return [(read_coco if is_coco(content) else read_results)(path, content, folder)]
 
 
 def _described(path: Path) -> list[Labels]:
     description = read_description(path)
     folder = Folder(description.root)
-    return forms.described_form(description, folder, Places(folder))
+    form = forms.described_form(description, folder, Places(folder))
+    return [replace(labels, about=description.about) for labels in form]
 
 
 def _read_folder(folder: Folder) -> list[Labels]:
@@ -105,7 +113,19 @@ def _read_folder(folder: Folder) -> list[Labels]:
         raise InputError(f"there are several data sets: give {' or '.join(map(str, described))}")
     if has_yolo and not described:
         raise InputError(f"{folder.root}: YOLO labels need a classes.txt or data.yaml beside them")
-    return _described(described[0]) if described else []
+    return _described(described[0]) if described else _results_in(folder)
+
+
+def _results_in(folder: Folder) -> list[Labels]:
+    """A model's results serve only in a folder that has no other labels."""
+    files = []
+    for path in folder.with_suffix(".json"):
+        with suppress(InputError), reading(path):
+            files += [path] * is_results(read_json(path))
+    if len(files) > 1:
+        raise InputError(f"there are several lists of results: give {' or '.join(map(str, files))}")
+    with reading(folder.root):
+        return [read_results(path, read_json(path), folder) for path in files]
 
 
 def _merged(all_forms: Sequence[list[Labels]]) -> list[Labels]:

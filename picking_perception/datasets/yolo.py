@@ -10,6 +10,7 @@ import yaml
 
 from picking_perception.core.documents import TextLoader, number, numbers, reading, text_lines
 from picking_perception.core.errors import InputError
+from picking_perception.datasets.about import About, listed
 from picking_perception.datasets.folder import Folder, labelled_image, upright_size
 from picking_perception.datasets.labelled import Instance, LabelledImage, class_name
 from picking_perception.datasets.places import SPLITS
@@ -34,6 +35,7 @@ class Description:
     names: Mapping[int, str]
     root: Path
     splits: Mapping[str, Any]
+    about: About
 
 
 def read_description(path: Path) -> Description:
@@ -50,7 +52,11 @@ def read_description(path: Path) -> Description:
         root = (path.parent / content.get("path", "")).resolve()
         root = root if content.get("path") and root.is_dir() else path.parent
         entries = ((SPLITS.get(key.lower()), entry) for key, entry in content.items())
-        return Description(path, names, root, {split: e for split, e in entries if split and e})
+        splits = {split: entry for split, entry in entries if split and entry}
+        # Roboflow states the licence in a section of its own.
+        sections = [each for each in (content, *content.values()) if isinstance(each, dict)]
+        licence = listed(each.get(key) for each in sections for key in ("license", "licence"))
+        return Description(path, names, root, splits, About(licence=licence))
 
 
 def listed_classes(folder: Folder) -> dict[int, str]:

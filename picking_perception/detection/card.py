@@ -1,7 +1,7 @@
 """model.yaml: what a model finds, how to run it, and where it came from."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
@@ -18,6 +18,7 @@ FORMAT, READABLE_FORMATS = 2, (1, 2)
 """Format 1 has no `pick`, so each of its classes is for picking unless something else says no."""
 SHAPES: tuple[str, ...] = get_args(get_type_hints(Crop)["shape"])
 SIZE_STEP, LARGEST_SIDE = 32, 4096
+LEAST_DIAMETER, MOST_DIAMETER = 0.001, 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +37,10 @@ class ModelCard:
     @property
     def all_input_sizes(self) -> tuple[Size, ...]:
         return self.input_sizes + self.small_input_sizes
+
+
+def is_diameter_range(widths: Sequence[float]) -> bool:
+    return len(widths) == 2 and LEAST_DIAMETER <= widths[0] < widths[1] <= MOST_DIAMETER
 
 
 def write_card(card: ModelCard, folder: Path) -> None:
@@ -84,8 +89,8 @@ def _card(content: Any) -> ModelCard:
         raise ValueError(f"shape must be one of {', '.join(SHAPES)}, not {content['shape']!r}")
     is_stated = content["diameter_range"] is not None
     given = content["diameter_range"] if is_stated else Crop.diameter_range
-    diameters = [_number("diameter_range (m)", d, 0.001, 1) for d in given]
-    if len(diameters) != 2 or diameters[0] >= diameters[1]:
+    diameters = [_number("diameter_range (m)", d, LEAST_DIAMETER, MOST_DIAMETER) for d in given]
+    if not is_diameter_range(diameters):
         raise ValueError(f"diameter_range must be [smallest, largest], not {diameters}")
     classes = tuple(map(_fruit_class, content["classes"]))
     sizes = tuple(map(_size, content["input_sizes"]))

@@ -3,7 +3,7 @@
 import contextlib
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,6 +22,7 @@ from picking_perception.sources.images import read_image
 
 LOWEST_SCORE = 0.005
 MATCH_IOU = 0.5
+ANY_CLASS = "any"
 _COCO_MOST_DETECTIONS = 100
 _DENSITIES = ((1, "0 or 1"), (4, "2 to 4"), (15, "5 to 15"), (np.inf, "over 15"))
 
@@ -217,15 +218,26 @@ def outcome_of(image: LabelledImage, found: Detections, labels: Sequence[str]) -
     return Outcome(image, boxes, classes, found)
 
 
-def evaluate(detector: Detector, images: Sequence[LabelledImage]) -> Evaluation:
-    """Classes are matched by name. Give the detector a min_score of LOWEST_SCORE."""
+def classless_outcome(image: LabelledImage, found: Detections) -> Outcome:
+    instances = tuple(replace(instance, label=ANY_CLASS) for instance in image.instances)
+    found = replace(found, classes=np.zeros_like(found.classes))
+    return outcome_of(replace(image, instances=instances), found, [ANY_CLASS])
+
+
+def evaluate(
+    detector: Detector, images: Sequence[LabelledImage], *, by_class: bool = True
+) -> Evaluation:
+    """Classes are matched by name, if at all. Give the detector a min_score of LOWEST_SCORE."""
     labels = detector.model.crop.labels
-    if unknown := {i.label for image in images for i in image.instances} - set(labels):
+    unknown = {i.label for image in images for i in image.instances} - set(labels)
+    if unknown and by_class:
         raise InputError(
             f"the labels have classes that {detector.model.name} lacks: "
-            f"{', '.join(sorted(unknown))}; it has {', '.join(labels)}"
+            f"{', '.join(sorted(unknown))}; it has {', '.join(labels)}. "
+            "Rename them, or give --ignore-classes"
         )
     progress = tqdm(images, "evaluating", leave=False, disable=None)
-    return Evaluation(
-        labels, [outcome_of(i, detector.detect(read_image(i.path)), labels) for i in progress]
-    )
+    results = ((image, detector.detect(read_image(image.path))) for image in progress)
+    if by_class:
+        return Evaluation(labels, [outcome_of(*result, labels) for result in results])
+    return Evaluation((ANY_CLASS,), [classless_outcome(*result) for result in results])

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from picking_perception.core.errors import InputError
-from picking_perception.detection.card import SIZE_STEP
+from picking_perception.detection.card import SIZE_STEP, is_diameter_range
 
 DEFAULT_MINUTES = 30.0
 OPTIMIZERS = {"muon": 2e-3, "adamw": 2e-4, "sgd": 5e-3}
@@ -99,10 +99,7 @@ class TrainingOptions:
         _check_side("--size", self.size)
         if self.seed < 0:
             raise InputError("--seed must be 0 or more")
-        if (
-            self.diameter_range
-            and not 0.001 <= self.diameter_range[0] < self.diameter_range[1] <= 1
-        ):
+        if self.diameter_range and not is_diameter_range(self.diameter_range):
             raise InputError("--diameter-range takes the smallest and largest width, in metres")
         if self.start_from and self.backbone_weights:
             raise InputError("--from and --backbone-weights both give starting weights: keep one")

@@ -1,21 +1,31 @@
 """One training job, from labelled images to a model folder."""
 
+import logging
 import math
 import tempfile
 import zlib
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any, cast
 
 import torch
 
 from picking_perception.core.arrays import Image
+from picking_perception.core.crop import Crop
 from picking_perception.core.errors import InputError
 from picking_perception.core.files import files_below
 from picking_perception.datasets.labelled import DataSet
 from picking_perception.datasets.load import load_data_set
 from picking_perception.datasets.scene_maps import SCENE_TAG
 from picking_perception.datasets.split import with_validation
-from picking_perception.detection.card import CARD_FILE, ModelCard, read_card
+from picking_perception.datasets.trained_on import digest, read_trained_on, write_trained_on
+from picking_perception.detection.card import (
+    CARD_FILE,
+    SHAPES,
+    ModelCard,
+    is_diameter_range,
+    read_card,
+)
 from picking_perception.detection.meanings import crop_named, stated
 from picking_perception.detection.model import INT8_FILE, model_path
 from picking_perception.detection.resize import Resize
@@ -56,6 +66,7 @@ def train(options: TrainingOptions) -> ModelCard:
         raise InputError(f"{options.data}: training and validation each need a labelled object")
     method = _method(options, data, parent)
     card = _first_card(options, method, data, parent)
+    trained_on = _trained_on(options, data)
     given = options.reference_image
     pictures = [read_image(given)] if given else list(drawings(data.train))
 
@@ -78,12 +89,24 @@ def train(options: TrainingOptions) -> ModelCard:
     with tempfile.TemporaryDirectory(dir=out, prefix=".partial-") as partial:
         folder = Path(partial)
         card, evaluation = write_model_folder(fit.average, card, data, reference, folder)
+        write_trained_on(trained_on, folder)
         plot_losses(fit.losses, folder / "loss.png")
         plot_precision_recall(evaluation, card.threshold, folder / "precision-recall.png")
         (out / INT8_FILE).unlink(missing_ok=True)
         for file in folder.iterdir():
             file.replace(out / file.name)
     return card
+
+
+def _trained_on(options: TrainingOptions, data: DataSet) -> set[str]:
+    """A model knows what its parent learnt from, too."""
+    inherited = read_trained_on(model_path(options.start_from) if options.start_from else None)
+    if seen := sum(digest(image.path) in inherited for image in data.val):
+        logging.getLogger(__name__).warning(
+            "%s was trained on %d of the validation images, so scores will flatter",
+            *(options.start_from, seen),
+        )
+    return inherited | {digest(image.path) for image in data.train}
 
 
 def _best_known(pictures: list[Image], network: Architecture, card: ModelCard, size: int) -> Image:
@@ -154,12 +177,25 @@ def _identity(
     return f"from {start}, labels {labels:08x}, size {options.size}, seed {options.seed}{unusual}"
 
 
+def _as_measured(crop: Crop, options: TrainingOptions, data: DataSet) -> Crop:
+    """The crop with the shape and size that the data state."""
+    shape, widths = data.about.shape or crop.shape, data.about.diameter_range
+    if shape not in SHAPES:
+        raise InputError(f"{options.data}: shape must be one of {', '.join(SHAPES)}, not {shape!r}")
+    if widths and not is_diameter_range(widths):
+        raise InputError(
+            f"{options.data}: diameter_range must be the smallest and largest width, in metres"
+        )
+    return replace(stated(crop, (), widths), shape=cast(Any, shape))
+
+
 def _first_card(
     options: TrainingOptions, method: Method, data: DataSet, parent: ModelCard | None
 ) -> ModelCard:
     crop, looseness = crop_named(data.classes), 1.0
     if parent and parent.crop.labels == data.classes:
         crop = parent.crop
+    crop = _as_measured(crop, options, data)
     if (options.out / CARD_FILE).exists():  # What the user wrote in it outlives more training.
         earlier = read_card(options.out)
         crop, looseness = earlier.crop, earlier.box_looseness
@@ -172,9 +208,11 @@ def _first_card(
         "scene": method.scene,
         "command": options.command,
         "data": f"{len(data.train)} training and {len(data.val)} validation images",
-        "credit": options.credit or data.credit or "not stated",
-        "licence": options.licence or "not stated",
+        "credit": options.credit or data.about.credit or "not stated",
+        "licence": options.licence or data.about.licence or "not stated",
     }
+    if drawn := [image for image in data.train + data.val if image.is_model_labelled]:
+        training["model_labelled"] = f"{len(drawn)} images"
     if parent:
         training["from"] = {"name": parent.name} | {
             k: v for k, v in parent.training.items() if k in ("credit", "licence", "from")

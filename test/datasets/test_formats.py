@@ -225,3 +225,20 @@ def test_data_yaml_may_lie_elsewhere_and_list_a_folder_of_backgrounds(tmp_path):
     description = tmp_path / "own/data.yaml"
     description.write_text("path: ../set\ntrain: [images, sky]\nnames: [no, 红苹果]", "utf-8")
     assert objects_of(load_data_set(description).train) == EXPECTED | {"b": []}
+
+
+@pytest.mark.parametrize("tile", ["IMGP936{}_3{}", "DSC_135{}_12kv2r4k_{}", "P{}_x0_y64{}"])
+def test_a_new_split_keeps_the_tiles_of_a_photo_together(tmp_path, tile):
+    photos = {tile.format(n, part): n for n in range(4) for part in range(4)}
+    saved(tmp_path, voc({stem: [("no", (1, 1, 9, 9))] for stem in photos}), list(photos))
+    for seed in range(3):
+        data = with_validation(load_data_set(tmp_path), seed)
+        assert (len(data.val), len({photos[image.path.stem] for image in data.val})) == (4, 1)
+
+
+@pytest.mark.parametrize(("name", "warns"), [("IMG_10{}", False), ("2026-09-01_{}", True)])
+def test_photos_that_are_merely_numbered_are_still_split(tmp_path, caplog, name, warns):
+    stems = [name.format(n) for n in range(10, 23)]
+    saved(tmp_path, voc({stem: [("no", (1, 1, 9, 9))] for stem in stems}), stems)
+    assert len(with_validation(load_data_set(tmp_path), seed=0).val) == 2
+    assert ("tiles of one photo" in caplog.text) == warns

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -8,8 +9,10 @@ from safetensors.torch import load_file, save_file
 
 from picking_perception.cli.main import main
 from picking_perception.core.errors import InferenceError, InputError
+from picking_perception.core.scene import Material
 from picking_perception.datasets.labelled import Instance, LabelledImage
 from picking_perception.datasets.load import load_data_set
+from picking_perception.datasets.scene_maps import SCENE_TAG
 from picking_perception.detection.card import read_card
 from picking_perception.detection.detector import Detector
 from picking_perception.detection.model import model_path
@@ -55,7 +58,7 @@ def small_network():
     return build(SMALL, 1, pretrained=False)
 
 
-def test_train_makes_a_model_that_evaluate_and_detect_load(orchard_data, tmp_path, capsys):
+def test_train_makes_a_model_that_evaluate_and_detect_load(orchard_data, tmp_path, capsys, caplog):
     out = tmp_path / "mine"
     command = ["train", str(orchard_data), "--out", str(out), "--from", "apple", "--size", "256"]
     assert main([*command, "--steps", "2", "--shape", "pear"]) == 0
@@ -71,7 +74,10 @@ def test_train_makes_a_model_that_evaluate_and_detect_load(orchard_data, tmp_pat
 
     report = tmp_path / "report"
     assert main(["evaluate", str(orchard_data), "--model", str(out), "--out", str(report)]) == 0
-    assert json.loads((report / "scores.json").read_text())["boxes"]["ap50"] > 0.3
+    scores = json.loads((report / "scores.json").read_text())
+    assert (scores["images"], scores["trained_on"]) == (1, 0)
+    assert "trained on 3 of these 4 images, so only the other 1" in caplog.text
+    assert scores["boxes"]["ap50"] > 0.3
     assert any((report / "mistakes").iterdir())
 
     assert main([*command, "--seed", "1"]) == 2
@@ -140,6 +146,29 @@ def test_boxes_and_masks_stay_on_their_fruit_through_augmentation(tmp_path, monk
             agreement.append(((seen > 127) == (mask.numpy() > 0.5)).mean())
     assert len(agreement) > 30
     assert np.percentile(agreement, 5) > 0.85
+
+
+def test_a_scene_map_is_learnt_from_the_labels(tmp_path):
+    random, images = np.random.default_rng(0), []
+    colors = np.uint8([(120, 80, 50), (40, 170, 40), (220, 30, 30)])
+    for number in range(2):
+        scene = np.full((128, 128), Material.RIGID, np.uint8)
+        scene[:, 64 * number : 64 * number + 64] = Material.LEAF
+        scene[40:88, 40:88] = Material.FRUIT
+        write_image(tmp_path / f"{number}-map.png", scene)
+        noise = random.integers(0, 20, (128, 128, 3), np.uint8)
+        write_image(path := tmp_path / f"{number}.png", colors[scene] + noise)
+        fruit = Instance.from_polygon("apple", np.array([[40.0, 40], [88, 40], [88, 88], [40, 88]]))
+        images.append(LabelledImage(path, 128, 128, (fruit,), {SCENE_TAG: f"{number}-map.png"}))
+    method = replace(SMALL, masks=True, scene=True, batch=2, plain_views=True, optimizer="adamw")
+    method = replace(method, learning_rate=0.01)
+    torch.manual_seed(0)
+    network = build(method, 1, pretrained=False)
+    batches = Batches(images, ["apple"], method, size=128, seed=0, workers=0)
+    Fit(network, method, tmp_path / "checkpoint", "").run(batches, Budget(np.inf, 30))
+    found = network.eval()(torch.tensor(read_image(path))[None]).scene[0].argmax(dim=0).numpy()
+    for material in (Material.RIGID, Material.LEAF, Material.FRUIT):
+        assert (found[scene[2::4, 2::4] == material] == material).mean() > 0.7
 
 
 def test_the_shipped_weights_give_the_shipped_reference():
