@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 _LICENCE_STEMS = ("license", "licence", "copying")
 
@@ -13,7 +14,7 @@ class About:
 
     credit: str = ""
     licence: str = ""
-    shape: str = ""
+    shape: Literal["sphere", "pear", "cluster"] | None = None
     diameter_range: tuple[float, ...] = ()
     """The crop's smallest and largest width, in metres."""
 
@@ -24,7 +25,7 @@ class About:
         return cls(
             credit=listed(part.credit for part in parts),
             licence=listed(part.licence for part in parts),
-            shape=next((part.shape for part in parts if part.shape), ""),
+            shape=next((part.shape for part in parts if part.shape), None),
             diameter_range=(min(widths), max(widths)) if widths else (),
         )
 

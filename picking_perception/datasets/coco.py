@@ -14,6 +14,7 @@ from picking_perception.datasets.about import About, listed
 from picking_perception.datasets.folder import Folder, labelled_image
 from picking_perception.datasets.labelled import Instance, Labels, class_name
 from picking_perception.datasets.masks import run_lengths
+from picking_perception.detection.card import SHAPES, is_diameter_range
 
 OWN_INFO, OWN_FORMAT = "picking_perception", 1
 """The key in `info` under which `label` states the crop, and the version of what it holds."""
@@ -79,11 +80,15 @@ def _about(content: dict[str, Any]) -> About:
             raise InputError(
                 f"its format is {own['format']!r}, and this release reads {OWN_FORMAT}: upgrade"
             )
-        widths = numbers(own.get("diameter_range") or [], "diameter_range", 0, 2)
+        widths = numbers(own.get("diameter_range") or [], "diameter_range")
+        if widths and not is_diameter_range(widths):
+            raise InputError("diameter_range must be the smallest and largest width, in metres")
+        if own.get("shape") not in (None, *SHAPES):
+            raise InputError(f"shape must be one of {', '.join(SHAPES)}, not {own['shape']!r}")
     return About(
         credit=listed(map(info.get, ("description", "contributor"))),
         licence=listed([*_licences(content), *map(info.get, ("license", "licence"))]),
-        shape=str(own.get("shape", "")),
+        shape=own.get("shape"),
         diameter_range=tuple(widths),
     )
 

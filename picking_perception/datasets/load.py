@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from picking_perception.core.documents import read_json, reading
 from picking_perception.core.errors import InputError
@@ -74,7 +75,7 @@ def _read_file(path: Path) -> list[Labels]:
     if path.suffix.lower() in _YAML_SUFFIXES:
         return _described(path)
     with reading(path):
-        content = read_json(path) if path.suffix.lower() == ".json" else {}
+        content: Any = read_json(path) if path.suffix.lower() == ".json" else {}
     if not (is_coco(content) or is_results(content)):
         raise InputError(
             foreign_cause(path)

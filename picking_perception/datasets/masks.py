@@ -10,6 +10,13 @@ from picking_perception.core.arrays import Array, Bools, Floats
 from picking_perception.core.errors import InputError
 from picking_perception.datasets.labelled import Instance
 
+_POLYGON_ERROR = 0.7
+"""In cells of a mask's grid."""
+_LEAST_PART = 0.02
+"""Of the box. A smaller patch of mask is a speck."""
+_ANGLES = np.linspace(0, math.tau, 16, endpoint=False)
+_ELLIPSE = (1 + np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])) / 2
+
 
 def run_lengths(outline: Any, width: int, height: int) -> Any:
     """Any COCO segmentation as one compressed run-length mask."""
@@ -43,3 +50,20 @@ def detected_run_lengths(grid: Bools, box: Floats, width: int, height: int) -> d
     if x2 > x1 and y2 > y1:
         whole[y1:y2, x1:x2] = cv2.resize(grid.astype(np.float32), (x2 - x1, y2 - y1)) > 0.5
     return {"size": [height, width], "counts": mask.encode(whole)["counts"].decode()}
+
+
+def detected_polygons(grid: Bools, box: Floats) -> list[list[float]]:
+    """The same as polygons, which labelling tools let one edit. An empty mask gives an ellipse."""
+    side = len(grid)
+    found = cv2.findContours(grid.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    parts = [cv2.approxPolyDP(part, _POLYGON_ERROR, True)[:, 0] for part in found]
+    # Contours run through the middles of the outermost cells, which stand for the box's edges.
+    shares = [p / (side - 1) for p in parts if cv2.contourArea(p) > _LEAST_PART * side**2]
+    points = (box[:2] + part * (box[2:] - box[:2]) for part in shares or [_ELLIPSE])
+    return [part.round(2).ravel().tolist() for part in points]
+
+
+def outline_area(outline: Any, width: int, height: int) -> int:
+    from pycocotools import mask
+
+    return int(mask.area(run_lengths(outline, width, height)))

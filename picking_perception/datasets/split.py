@@ -6,17 +6,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
-from picking_perception.core.arrays import Floats
 from picking_perception.core.errors import InputError
 from picking_perception.datasets.labelled import DataSet, LabelledImage
+from picking_perception.datasets.likeness import ALIKE, texture_of
 from picking_perception.sources.images import read_image
 
 _VAL_SHARE = 0.15
-_THUMBNAIL = 16
-_ALIKE = 0.9
 _BLOCK = 512
 _COPY_SUFFIX = re.compile(
     r"(_(jpe?g|png)\.rf\.\w+"
@@ -88,19 +85,11 @@ def _tiles(images: Sequence[LabelledImage]) -> Iterator[tuple[int, int]]:
 
 
 def _looking_alike(images: Sequence[LabelledImage]) -> Iterator[tuple[int, int]]:
-    thumbnails = np.stack([_thumbnail(image) for image in images])
+    thumbnails = np.stack([texture_of(read_image(image.path)) for image in images])
     plain = thumbnails.reshape(len(images), -1)
     for start in range(0, len(images), _BLOCK):
         block = thumbnails[start : start + _BLOCK]
         for side in (block, block[:, ::-1]):
             for turns in range(4):
                 likeness = np.rot90(side, turns, (1, 2)).reshape(len(block), -1) @ plain[start:].T
-                yield from ((a, b) for a, b in np.argwhere(likeness > _ALIKE) + start)
-
-
-def _thumbnail(image: LabelledImage) -> Floats:
-    """The image's coarse texture, without its brightness, contrast and overall shading."""
-    grey = cv2.cvtColor(read_image(image.path), cv2.COLOR_RGB2GRAY)
-    small = cv2.resize(grey, (_THUMBNAIL,) * 2, interpolation=cv2.INTER_AREA).astype(np.float32)
-    texture = small - cv2.blur(small, (3, 3))
-    return np.asarray(texture / (np.linalg.norm(texture) + 1e-3), np.float32)
+                yield from ((a, b) for a, b in np.argwhere(likeness > ALIKE) + start)

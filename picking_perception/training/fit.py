@@ -51,7 +51,11 @@ class Fit:
     """A network in training, with the running average of its weights that is finally kept."""
 
     def __init__(
-        self, network: Architecture, method: Method, checkpoint: Path, identity: str
+        self,
+        network: Architecture,
+        method: Method,
+        checkpoint: Path | None = None,
+        identity: str = "",
     ) -> None:
         """Resumes from `checkpoint`, if it exists and was made for the same `identity`."""
         self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -62,17 +66,17 @@ class Fit:
         self._checkpoint, self._identity = checkpoint, identity
         self._learning_rate = method.learning_rate
         self._optimizers = Optimizers(network, method)
-        if checkpoint.exists():
-            self._resume()
+        if checkpoint and checkpoint.exists():
+            self._resume(checkpoint)
 
-    def run(self, batches: Batches, budget: Budget) -> None:
+    def run(self, batches: Batches, budget: Budget, title: str = "training") -> None:
         stream = self._stream(batches)
         started, next_save = time.monotonic() - self.seconds, self.seconds + _SAVE_EVERY_S
         used = budget.used(self.seconds, len(self.losses))
         last_phase, phase_began = used * self._network.phases // 1, 0
         layout = "{l_bar}{bar}| {remaining} left{postfix}"
         with tqdm(
-            desc="training", total=1.0, initial=min(used, 1), bar_format=layout, mininterval=1
+            desc=title, total=1.0, initial=min(used, 1), bar_format=layout, mininterval=1
         ) as bar:
             while used < 1:
                 phase, within = divmod(used * self._network.phases, 1)
@@ -103,7 +107,7 @@ class Fit:
 
     def _step(self, batch: Batch, learning_rate: float, phase: int) -> None:
         images, truths = batch[0].to(self._device), [truth.to(self._device) for truth in batch[1]]
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=_has_bfloat16(self._device)):
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=has_bfloat16(self._device)):
             loss = self._network.loss(images, truths, phase)
         self._network.zero_grad()
         torch.autograd.backward(loss)
@@ -121,6 +125,8 @@ class Fit:
                 averaged.lerp_(current[name], share)
 
     def _save(self) -> None:
+        if self._checkpoint is None:
+            return
         parts = {"network": self._network.state_dict(), "average": self.average.state_dict()}
         for number, optimizer in enumerate(self._optimizers.parts):
             for index, state in optimizer.state_dict()["state"].items():
@@ -130,17 +136,17 @@ class Fit:
         with whole_file(self._checkpoint) as partial:
             save_file(tensors, partial, facts)
 
-    def _resume(self) -> None:
-        with safe_open(self._checkpoint, "pt") as file:
+    def _resume(self, checkpoint: Path) -> None:
+        with safe_open(checkpoint, "pt") as file:
             facts = file.metadata()
         if facts["identity"] != self._identity:
             raise InputError(
-                f"{self._checkpoint} is from a run with other labels or options "
+                f"{checkpoint} is from a run with other labels or options "
                 f"({facts['identity']}): repeat those, or choose another --out"
             )
         self.seconds, self.losses = json.loads(facts["progress"])
         parts: dict[str, dict[str, Tensor]] = {}
-        for key, tensor in load_file(self._checkpoint).items():
+        for key, tensor in load_file(checkpoint).items():
             part, name = key.split("/")
             parts.setdefault(part, {})[name] = tensor
         self._network.load_state_dict(parts.pop("network"))
@@ -150,7 +156,7 @@ class Fit:
             optimizer.load_state_dict({**optimizer.state_dict(), "state": state})
 
 
-def _has_bfloat16(device: torch.device) -> bool:
+def has_bfloat16(device: torch.device) -> bool:
     """Emulated, bfloat16 is far slower than float32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))

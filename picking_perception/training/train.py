@@ -6,12 +6,10 @@ import tempfile
 import zlib
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, cast
 
 import torch
 
 from picking_perception.core.arrays import Image
-from picking_perception.core.crop import Crop
 from picking_perception.core.errors import InputError
 from picking_perception.core.files import files_below
 from picking_perception.datasets.labelled import DataSet
@@ -19,13 +17,7 @@ from picking_perception.datasets.load import load_data_set
 from picking_perception.datasets.scene_maps import SCENE_TAG
 from picking_perception.datasets.split import with_validation
 from picking_perception.datasets.trained_on import digest, read_trained_on, write_trained_on
-from picking_perception.detection.card import (
-    CARD_FILE,
-    SHAPES,
-    ModelCard,
-    is_diameter_range,
-    read_card,
-)
+from picking_perception.detection.card import CARD_FILE, ModelCard, read_card
 from picking_perception.detection.meanings import crop_named, stated
 from picking_perception.detection.model import INT8_FILE, model_path
 from picking_perception.detection.resize import Resize
@@ -177,25 +169,14 @@ def _identity(
     return f"from {start}, labels {labels:08x}, size {options.size}, seed {options.seed}{unusual}"
 
 
-def _as_measured(crop: Crop, options: TrainingOptions, data: DataSet) -> Crop:
-    """The crop with the shape and size that the data state."""
-    shape, widths = data.about.shape or crop.shape, data.about.diameter_range
-    if shape not in SHAPES:
-        raise InputError(f"{options.data}: shape must be one of {', '.join(SHAPES)}, not {shape!r}")
-    if widths and not is_diameter_range(widths):
-        raise InputError(
-            f"{options.data}: diameter_range must be the smallest and largest width, in metres"
-        )
-    return replace(stated(crop, (), widths), shape=cast(Any, shape))
-
-
 def _first_card(
     options: TrainingOptions, method: Method, data: DataSet, parent: ModelCard | None
 ) -> ModelCard:
     crop, looseness = crop_named(data.classes), 1.0
     if parent and parent.crop.labels == data.classes:
         crop = parent.crop
-    crop = _as_measured(crop, options, data)
+    crop = stated(crop, (), data.about.diameter_range)
+    crop = replace(crop, shape=data.about.shape or crop.shape)
     if (options.out / CARD_FILE).exists():  # What the user wrote in it outlives more training.
         earlier = read_card(options.out)
         crop, looseness = earlier.crop, earlier.box_looseness

@@ -1,0 +1,1 @@
+"""Labels for many pictures, from a few labelled examples."""
