@@ -22,6 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--steps", type=int, metavar="N", help=f"Steps to learn for. Default: {usual.steps}.")
     add("--min-score", type=float, metavar="S", help=f"Of a label. Default: {usual.min_score}.")
     add("--shape", choices=SHAPES, help="The fruit's shape, to measure it by. Default: sphere.")
+    add("--no-sam", dest="sam", action="store_false", help="Rougher masks, with no download.")
     add("--seed", type=int, help=f"Default: {usual.seed}.")
     add("--config", type=Path, metavar="FILE", help="Settings. Those of the inputs are used.")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="A setting of the inputs.")

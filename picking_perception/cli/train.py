@@ -50,6 +50,7 @@ def _add_recipe_arguments(parser: ArgumentParser) -> None:
     add("--optimizer", choices=OPTIMIZERS)
     add("--learning-rate", type=float, nargs="+", metavar="R", help="Several make a sweep.")
     add("--backbone-rate", type=float, metavar="SHARE", help="Of that rate. Default: 1.")
+    add("--class-rate", type=float, metavar="TIMES", help="For the class layers. Default: 1.")
     add("--weight-decay", type=float, metavar="D")
     add("--batch", type=int, metavar="N", help="Views in each step.")
     add("--view", type=int, metavar="PX", help="The side of each view.")

@@ -13,14 +13,15 @@ from picking_perception.core.files import whole_file
 from picking_perception.datasets.about import About, listed
 from picking_perception.datasets.labelled import MODEL_LABELLED, ORIGIN_TAG, LabelledImage
 from picking_perception.datasets.load import load_data_set
+from picking_perception.datasets.masks import detected_polygons
 from picking_perception.datasets.trained_on import digest
 from picking_perception.detection.meanings import crop_named
 from picking_perception.labelling.gather import gather, source_settings
 from picking_perception.labelling.options import LabellingOptions
+from picking_perception.labelling.outlines import chosen_teacher, with_masks
 from picking_perception.labelling.output import Proposal, write_data_set
 from picking_perception.labelling.self_training import (
     instances_of,
-    outlined,
     searched,
     self_train,
     working_size,
@@ -49,45 +50,34 @@ def label(options: LabellingOptions, settings: SourceSettings) -> Labelled:
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{options.out} already holds files: choose a new folder for --out")
     data = load_data_set(options.examples)
-    classes, size = data.classes, working_size(data.train + data.val)
+    classes, examples = data.classes, data.train + data.val
+    size = working_size(examples)
     learner = Learner(options.start_from, classes, size)
     with whole_file(out) as folder:
         gathered = gather(options.photos, settings, folder)
-        examples = {digest(i.path): outlined(i, learner) for i in data.train + data.val}
-        proposals, unlabelled = [], []
-        for image in gathered.images:
-            # An example that is among the photos keeps the labels that it was given.
-            if example := examples.get(digest(image.path)):
-                scores = [1.0] * len(example.instances)
-                proposals.append(Proposal(_name(image, folder), example, scores, 0.0))
-            else:
-                unlabelled.append(image)
-        if not unlabelled:
+        given = _examples_among(gathered.images, examples)
+        if not (unlabelled := [image for image in gathered.images if image.path not in given]):
             raise InputError(f"{options.photos} holds only the examples: give other photos too")
-        self_train(
-            learner,
-            [*examples.values()],
-            unlabelled,
-            classes,
-            steps=options.steps,
-            seed=options.seed,
-        )
+        teacher_name, teacher = chosen_teacher(sam=options.sam)
+        self_train(learner, examples, unlabelled, classes, steps=options.steps, seed=options.seed)
 
-        results: dict[Path, Detections] = {}
+        found = {path: _as_found(image, classes) for path, image in given.items()}
+        doubts = dict.fromkeys(given, 0.0)
         for image, candidates in searched(learner, unlabelled, "labelling"):
-            found = results[image.path] = candidates[candidates.scores >= options.min_score]
-            drawn = replace(
-                image, instances=instances_of(found, classes), tags={ORIGIN_TAG: MODEL_LABELLED}
-            )
-            doubt = uncertainty(candidates.scores, options.min_score)
-            proposals.append(Proposal(_name(image, folder), drawn, found.scores.tolist(), doubt))
-        proposals.sort(key=lambda each: (-each.uncertainty, not each.image.is_model_labelled))
+            found[image.path] = candidates[candidates.scores >= options.min_score]
+            doubts[image.path] = uncertainty(candidates.scores, options.min_score)
+        found = with_masks(found, teacher)
+        drawn = [_drawn(image, found[image.path], classes) for image in unlabelled]
+        proposals = [
+            _proposal(image, found[image.path], doubts[image.path], folder)
+            for image in sorted([*drawn, *given.values()], key=lambda each: -doubts[each.path])
+        ]
 
-        credit = listed([MODEL_LABELLED, data.about.credit and f"examples: {data.about.credit}"])
+        origin = f"{MODEL_LABELLED}, with outlines by {teacher_name}"
+        credit = listed([origin, data.about.credit and f"examples: {data.about.credit}"])
         about = replace(data.about, credit=credit, shape=options.shape or data.about.shape)
-        if frames := {n: results[p] for n, p in gathered.depth_frames.items() if p in results}:
-            crop = crop_named(classes)
-            crop = replace(crop, shape=about.shape or crop.shape)
+        if frames := {index: found[path] for index, path in gathered.depth_frames.items()}:
+            crop = replace(crop_named(classes), shape=about.shape or "sphere")
             widths = measured_range(options.photos, settings, frames, crop)
             about = replace(about, diameter_range=widths or about.diameter_range)
         write_data_set(proposals, classes, about, gathered.duplicates, folder)
@@ -100,5 +90,29 @@ def uncertainty(scores: Floats, threshold: float) -> float:
     return round(float(nearness.sum()) / 2, 2)
 
 
-def _name(image: LabelledImage, folder: Path) -> str:
-    return image.path.relative_to(folder).as_posix()
+def _examples_among(
+    images: Sequence[LabelledImage], examples: Sequence[LabelledImage]
+) -> dict[Path, LabelledImage]:
+    """An example that is among the photos keeps the labels that it was given."""
+    known = {digest(example.path): example for example in examples}
+    pairs = ((image.path, known.get(digest(image.path))) for image in images)
+    return {path: replace(example, path=path) for path, example in pairs if example}
+
+
+def _as_found(image: LabelledImage, classes: Sequence[str]) -> Detections:
+    indices = np.array([classes.index(each.label) for each in image.instances], np.int64)
+    return Detections(image.boxes, np.ones(len(indices)), indices)
+
+
+def _drawn(image: LabelledImage, found: Detections, classes: Sequence[str]) -> LabelledImage:
+    return replace(image, instances=instances_of(found, classes), tags={ORIGIN_TAG: MODEL_LABELLED})
+
+
+def _proposal(image: LabelledImage, found: Detections, doubt: float, folder: Path) -> Proposal:
+    assert found.masks is not None
+    instances = tuple(
+        replace(each, outline=each.outline or detected_polygons(mask, box))
+        for each, mask, box in zip(image.instances, found.masks, found.boxes, strict=True)
+    )
+    name = image.path.relative_to(folder).as_posix()
+    return Proposal(name, replace(image, instances=instances), found.scores.tolist(), doubt)

@@ -16,8 +16,9 @@ class LabellingOptions:
     out: Path
     start_from: str = "apple"
     steps: int = 450
-    min_score: float = 0.3
+    min_score: float = 0.4
     shape: Literal["sphere", "pear", "cluster"] | None = None
+    sam: bool = True
     seed: int = 0
 
     def __post_init__(self) -> None:

@@ -70,9 +70,10 @@ def write_data_set(
 
 def _geometry(instance: Instance, image: LabelledImage) -> dict[str, Any]:
     x1, y1, x2, y2 = (round(value, 2) for value in instance.box)
+    width, height, outline = round(x2 - x1, 2), round(y2 - y1, 2), instance.outline
     return {
-        "bbox": [x1, y1, round(x2 - x1, 2), round(y2 - y1, 2)],
-        "segmentation": instance.outline,
-        "area": outline_area(instance.outline, image.width, image.height),
+        "bbox": [x1, y1, width, height],
+        "segmentation": outline or [],
+        "area": outline_area(outline, image.width, image.height) if outline else width * height,
         "iscrowd": int(instance.crowd),
     }

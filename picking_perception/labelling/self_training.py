@@ -1,5 +1,6 @@
 """Self-training: a model learns from the examples, and then from its own sure labels as well."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -8,16 +9,15 @@ from tqdm import tqdm
 
 from picking_perception.core.detections import Detections
 from picking_perception.datasets.labelled import Instance, LabelledImage
-from picking_perception.datasets.masks import detected_polygons
 from picking_perception.detection.card import SIZE_STEP
 from picking_perception.labelling.voting import voted
 from picking_perception.sources.images import read_image
 from picking_perception.training.learner import Learner
 from picking_perception.training.options import TrainingOptions
 
-_SHARES_OF_STEPS = (1 / 3, 2 / 3)
-"""For each round. The first has the examples alone."""
-_SURE, _DOUBTFUL = 0.3, 0.12
+_ROUNDS = 3
+"""The first has the examples alone."""
+_SURE, _DOUBTFUL = 0.2, 0.1
 """A box with a score between these is taught neither as fruit nor as background."""
 _MOST_PSEUDO_LABELLED = 100
 _EXAMPLES_SHARE = 0.25
@@ -36,18 +36,6 @@ def working_size(examples: Sequence[LabelledImage]) -> int:
     return min(max(size, TrainingOptions.size), _LARGEST_SIZE)
 
 
-def outlined(image: LabelledImage, learner: Learner) -> LabelledImage:
-    """With an outline for each bare box. Taught boxes alone, a network forgets how to draw them."""
-    if all(each.outline for each in image.instances):
-        return image
-    masks = learner.masks_in(read_image(image.path), image.boxes)
-    instances = (
-        replace(each, outline=each.outline or detected_polygons(mask, box))
-        for each, mask, box in zip(image.instances, masks, image.boxes, strict=True)
-    )
-    return replace(image, instances=tuple(instances))
-
-
 def self_train(
     learner: Learner,
     examples: Sequence[LabelledImage],
@@ -58,8 +46,8 @@ def self_train(
     seed: int,
 ) -> None:
     random, lesson = np.random.default_rng(seed), list(examples)
-    for number, share in enumerate(_SHARES_OF_STEPS):
-        if number and unlabelled:
+    for number in range(_ROUNDS):
+        if number:
             chosen = [unlabelled[n] for n in random.permutation(len(unlabelled))]
             drafts = [
                 replace(
@@ -69,8 +57,8 @@ def self_train(
             ]
             repeats = len(drafts) / len(examples) * _EXAMPLES_SHARE / (1 - _EXAMPLES_SHARE)
             lesson = [*examples] * max(round(repeats), 1) + drafts
-        title = f"learning, round {number + 1} of {len(_SHARES_OF_STEPS)}"
-        learner.learn(lesson, max(round(share * steps), 1), int(random.integers(2**31)), title)
+        title = f"learning, round {number + 1} of {_ROUNDS}"
+        learner.learn(lesson, math.ceil(steps / _ROUNDS), int(random.integers(2**31)), title)
 
 
 def searched(
@@ -84,9 +72,8 @@ def instances_of(
     found: Detections, classes: Sequence[str], sure: float = 0.0
 ) -> tuple[Instance, ...]:
     """Those that score under `sure` are regions to ignore."""
-    assert found.masks is not None
-    rows = zip(found.classes, found.boxes, found.masks, found.scores.tolist(), strict=True)
+    rows = zip(found.classes, found.boxes, found.scores.tolist(), strict=True)
     return tuple(
-        Instance(classes[kind], tuple(box.tolist()), detected_polygons(mask, box), score < sure)
-        for kind, box, mask, score in rows
+        Instance(classes[kind], tuple(box.tolist()), crowd=score < sure)
+        for kind, box, score in rows
     )

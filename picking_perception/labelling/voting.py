@@ -10,7 +10,7 @@ from picking_perception.core.detections import SAME_FRUIT_IOU, Detections, box_i
 from picking_perception.detection.decode import suppress_overlaps
 
 Search = Callable[[Image, float], Detections]
-"""From a picture, and a multiple of the usual scale, to boxes with masks."""
+"""From a picture, and a multiple of the usual scale, to boxes."""
 _VIEWS = ((1.0, False), (1.25, True), (0.8, True), (1.0, True), (1.5, False))
 """Each one's scale, and whether it is mirrored."""
 
@@ -22,8 +22,7 @@ def voted(search: Search, image: Image) -> Detections:
         found = search(np.ascontiguousarray(image[:, ::-1]), scale)
         boxes = found.boxes.copy()
         boxes[:, [0, 2]] = image.shape[1] - boxes[:, [2, 0]]
-        assert found.masks is not None
-        return replace(found, boxes=boxes, masks=found.masks[:, :, ::-1])
+        return replace(found, boxes=boxes)
 
     return fused([in_view(*view) for view in _VIEWS])
 
@@ -33,7 +32,6 @@ def fused(views: Sequence[Detections]) -> Detections:
     every = Detections.of_all(views)
     if not len(every):
         return every
-    assert every.masks is not None
     leaders = suppress_overlaps(every.boxes, every.scores, SAME_FRUIT_IOU)
     overlaps = box_iou(every.boxes[leaders], every.boxes)
     offers = every.scores * ((overlaps > SAME_FRUIT_IOU) & (overlaps == overlaps.max(axis=0)))
@@ -45,10 +43,8 @@ def fused(views: Sequence[Detections]) -> Detections:
         start += len(view)
     votes = votes[votes.any(axis=1)]
     totals = votes.sum(axis=1)
-    shares = votes / totals[:, None]
     return Detections(
-        boxes=shares @ every.boxes,
+        boxes=votes @ every.boxes / totals[:, None],
         scores=totals / len(views),
         classes=(votes @ np.eye(every.classes.max() + 1)[every.classes]).argmax(axis=1),
-        masks=np.tensordot(shares.astype(np.float32), every.masks, 1) >= 0.5,
     )[np.argsort(-totals, kind="stable")]

@@ -4,16 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 
-from picking_perception.core.arrays import Bools, Floats, Image
-from picking_perception.core.detections import Detections, box_iou
+from picking_perception.core.arrays import Image
+from picking_perception.core.detections import Detections
 from picking_perception.core.errors import ModelError
 from picking_perception.datasets.labelled import LabelledImage
 from picking_perception.detection.card import SIZE_STEP, read_card
 from picking_perception.detection.decode import decode_candidates
-from picking_perception.detection.masks import mixed_masks
 from picking_perception.detection.model import model_path
 from picking_perception.detection.resize import Resize
 from picking_perception.training.architectures.catalogue import build
@@ -22,8 +20,8 @@ from picking_perception.training.export import network_input
 from picking_perception.training.fit import Budget, Fit, has_bfloat16, loader_workers
 from picking_perception.training.stored import load_weights, stored_method
 
-_GENTLE = {"learning_rate": 5e-4, "backbone_rate": 0.3, "batch": 8}
-"""A few images must not wipe out what thousands have taught."""
+_GENTLE = {"learning_rate": 5e-4, "backbone_rate": 0.3, "class_rate": 40.0, "batch": 8}
+"""A few images must not wipe out what thousands have taught. Only the classes are wholly new."""
 _LOWEST_SCORE = 0.03
 _LEAST_SIDE_PX = 2
 
@@ -33,9 +31,9 @@ class Learner:
         """`size` is the longer side at which the network usually sees a picture."""
         folder = model_path(start_from)
         method = stored_method(read_card(folder))
-        if method.arch != "fast" or not method.masks:
-            raise ModelError(f"--from {start_from}: give a `fast` model with masks, such as apple")
-        self._method = replace(method, scene=False, **_GENTLE)  # type: ignore[arg-type]
+        if method.arch != "fast":
+            raise ModelError(f"--from {start_from}: give a `fast` model, such as apple")
+        self._method = replace(method, masks=False, scene=False, **_GENTLE)  # type: ignore[arg-type]
         self._classes, self._size = classes, size
         self._network = build(self._method, len(classes), pretrained=False)
         load_weights(self._network, folder, classes)
@@ -67,16 +65,6 @@ class Learner:
         boxes = resize.to_frame(found.boxes)
         is_visible = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) >= _LEAST_SIDE_PX
         return replace(found, boxes=boxes)[is_visible]
-
-    @torch.no_grad()
-    def masks_in(self, image: Image, boxes: Floats) -> Bools:
-        """For each given box, the mask of the cell whose own box fits it best."""
-        pixels, resize = self._input(image, 1.0)
-        seen = self._network(pixels)
-        mixes, prototypes = (part[0].cpu().numpy() for part in seen.masks)
-        given = boxes * np.tile(np.divide(resize.scaled, resize.frame), 2) + resize.corner * 2
-        cells = box_iou(given, seen.boxes[0].cpu().numpy()).argmax(axis=1)
-        return mixed_masks(prototypes, mixes[cells], given, resize.network)
 
     def _input(self, image: Image, scale: float) -> tuple[torch.Tensor, Resize]:
         frame = (image.shape[1], image.shape[0])

@@ -19,17 +19,18 @@ class Optimizers:
         ranks = (4,) if method.optimizer == "muon" else (2, 4)
         dense = [p for p in network.parameters() if p.ndim in ranks and min(p.shape[:2]) >= 16]
         others = [p for p in network.parameters() if all(p is not kernel for kernel in dense)]
-        pretrained = set(network.backbone.parameters())
+        parts = dict.fromkeys(network.backbone.parameters(), "backbone")
+        if method.class_rate != 1:  # Else they stay among the rest, where checkpoints have them.
+            named = network.named_parameters()
+            parts |= {p: "classes" for name, p in named if network.is_class_layer(name)}
+        shares = {"backbone": method.backbone_rate, "rest": 1.0, "classes": method.class_rate}
 
         def groups(weights: Sequence[Tensor], views: Sequence[Tensor] = ()) -> list[dict[str, Any]]:
-            """The backbone's, which may learn more slowly, and the rest."""
+            """One for each part of the network that has a rate of its own."""
             pairs = list(zip(weights, views or weights, strict=True))
             return [
-                {
-                    "params": [v for w, v in pairs if (w in pretrained) == is_backbone],
-                    "share": share,
-                }
-                for is_backbone, share in ((True, method.backbone_rate), (False, 1.0))
+                {"params": [v for w, v in pairs if parts.get(w, "rest") == part], "share": share}
+                for part, share in shares.items()
             ]
 
         self._flattened: list[tuple[Tensor, Tensor]] = []

@@ -26,6 +26,7 @@ class Method:
     optimizer: str = "muon"
     learning_rate: float = OPTIMIZERS["muon"]
     backbone_rate: float = 1.0
+    class_rate: float = 1.0
     weight_decay: float = 0.05
     batch: int = 16
     view: int = 320
@@ -36,6 +37,8 @@ class Method:
             raise InputError("--learning-rate must be above 0, and it and --weight-decay at most 1")
         if not 0 < self.backbone_rate <= 1:
             raise InputError("--backbone-rate must be above 0, and at most 1")
+        if not 0 < self.class_rate <= 100:
+            raise InputError("--class-rate must be above 0, and at most 100")
         if not 1 <= self.batch <= 1024:
             raise InputError("--batch must be from 1 to 1024")
         _check_side("--view", self.view)

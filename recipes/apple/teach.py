@@ -8,14 +8,15 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import teachers
 from photos import training_photos
+from teachers import patch_features
 from tqdm import tqdm
 
 from picking_perception.core.detections import box_iou
 from picking_perception.detection.detector import Detector
 from picking_perception.detection.settings import DetectionSettings
 from picking_perception.sources.images import read_image
+from picking_perception.training import teachers
 
 FEATURE_SIDE = 448
 """Attention is slow on more, so tiles with small leaves are shown a quarter at a time."""
@@ -28,7 +29,7 @@ def features(photos, work):
             continue
         image, parts = read_image(photo.path), 2 if photo.source in ("apple", "pear") else 1
         rows = [
-            np.hstack([teachers.patch_features(p, FEATURE_SIDE) for p in np.hsplit(strip, parts)])
+            np.hstack([patch_features(p, FEATURE_SIDE) for p in np.hsplit(strip, parts)])
             for strip in np.vsplit(image, parts)
         ]
         np.save(file, np.vstack(rows))
@@ -51,7 +52,7 @@ def outlines(photos, work):
 
     def outline_a_sheet():
         count = teachers.CELLS_ON_A_SHEET
-        found = teachers.outlines(cells[:count], np.array(boxes[:count]))
+        found = teachers.sam_outlines(cells[:count], np.array(boxes[:count]))
         masks.extend(found[0])
         qualities.extend(found[1])
         del cells[:count], boxes[:count]

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+import sys
 
 import cv2
 import numpy as np
@@ -13,13 +14,14 @@ from picking_perception.datasets.load import load_data_set
 from picking_perception.datasets.masks import detected_polygons, outline_area
 from picking_perception.labelling import label as label_module
 from picking_perception.labelling.gather import gather
+from picking_perception.labelling.outlines import with_masks
 from picking_perception.labelling.self_training import working_size
 from picking_perception.labelling.voting import fused, voted
 from picking_perception.reporting.video import video_frames
 from picking_perception.simulation import SimulatedCamera, d435_color, facing_row, grow_orchard
 from picking_perception.sources.images import write_image
 from picking_perception.sources.settings import SourceSettings
-from picking_perception.training import learner
+from picking_perception.training import learner, teachers
 from picking_perception.training.options import Method, TrainingOptions
 from picking_perception.training.train import _first_card
 
@@ -54,6 +56,9 @@ def label(views, tmp_path, monkeypatch):
     }
     (tmp_path / "examples/labels.json").write_text(json.dumps(content))
     start = ["--examples", str(tmp_path / "examples"), "--out", str(tmp_path / "out")]
+    # No test downloads anything, so each meets the fallback.
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    teachers.published_model.cache_clear()
     return lambda photos, *options: main(["label", str(photos), *start, "--steps", "3", *options])
 
 
@@ -66,6 +71,7 @@ def test_photos_become_a_data_set_with_the_least_sure_first(label, views, tmp_pa
     (photos / "broken.jpg").write_text("not a photo")
     assert label(photos.parent) == 0
     assert "broken.jpg is damaged" in caplog.text
+    assert "outlines are drawn by the apple model" in caplog.text
     assert "images/2b.jpg,images/2.png" in (out / "skipped.csv").read_text()
 
     data = load_data_set(out)
@@ -142,9 +148,39 @@ def test_corrected_labels_are_never_overwritten(label, tmp_path, capsys):
     assert "already holds files" in capsys.readouterr().err
 
 
-def one_box(box, score, kind=0, mask=None):
-    masks = np.ones((1, 4, 4), bool) if mask is None else mask[None]
-    return Detections(np.array([box], float), np.array([score]), np.array([kind]), masks)
+def one_box(box, score, kind=0):
+    return Detections(np.array([box], float), np.array([score]), np.array([kind]))
+
+
+def test_each_mask_lands_on_its_own_fruit_across_images_and_sheets(tmp_path, monkeypatch):
+    monkeypatch.setattr(teachers, "CELLS_ON_A_SHEET", 2)
+    shapes, found = [np.tri(48), np.tri(48).T, np.tri(48)[::-1]], {}
+    for name, own in {"a.png": shapes[:1], "empty.png": [], "b.png": shapes[1:]}.items():
+        image, boxes = np.zeros((120, 200, 3), np.uint8), [one_box((0, 0, 1, 1), 1)[:0]]
+        for x, shape in zip((5, 100), own, strict=False):
+            image[10:106, x : x + 48, 0] = 255 * shape.repeat(2, axis=0)
+            boxes.append(one_box((x, 10, x + 48, 106), 1))
+        write_image(tmp_path / name, image)
+        found[tmp_path / name] = Detections.of_all(boxes)
+    results = with_masks(found, lambda cells, _: np.stack(cells)[..., 0] > 127).values()
+    assert [len(each.masks) for each in results] == [1, 0, 2]
+    for mask, shape in zip(np.concatenate([r.masks for r in results]), shapes, strict=True):
+        assert (mask == shape).mean() > 0.97
+
+
+def test_classes_that_differ_in_colour_are_told_apart_in_a_few_steps(tmp_path, monkeypatch):
+    monkeypatch.setattr(learner, "_GENTLE", learner._GENTLE | {"batch": 4, "view": 128})
+    monkeypatch.setitem(learner._GENTLE, "plain_views", True)
+    image = np.random.default_rng(0).integers(20, 70, (128, 128, 3), np.uint8)
+    colors, fruit = {"red": (220, 40, 30), "green": (120, 200, 60)}, []
+    for (name, color), x in zip(colors.items(), (36, 92), strict=True):
+        cv2.circle(image, (x, 64), 20, color, -1)
+        fruit.append(Instance(name, (x - 20, 44, x + 20, 84)))
+    write_image(tmp_path / "a.png", image)
+    student = learner.Learner("apple", list(colors), 128)
+    student.learn([LabelledImage(tmp_path / "a.png", 128, 128, tuple(fruit))], 25, 0, "")
+    found = student.search(image, 1)[:2]
+    assert found.classes[found.boxes[:, 0].argsort()].tolist() == [0, 1]
 
 
 def test_views_vote_on_box_class_and_score():
@@ -158,14 +194,12 @@ def test_views_vote_on_box_class_and_score():
 def test_what_is_found_in_a_mirrored_view_is_mirrored_back():
     def search(image, _):
         x, y, width, height = cv2.boundingRect(image[..., 0].copy())
-        mask = image[y : y + height, x : x + width, 0] > 0
-        return one_box((x, y, x + width, y + height), 0.8, mask=mask)
+        return one_box((x, y, x + width, y + height), 0.8)
 
     image = np.zeros((10, 20, 3), np.uint8)
     image[2:6, 3:7, 0] = np.tri(4)
     found = voted(search, image)
     assert (found.boxes[0], found.scores[0]) == (pytest.approx([3, 2, 7, 6]), pytest.approx(0.8))
-    assert (found.masks[0] == np.tri(4)).all()
 
 
 @pytest.mark.parametrize(("grid", "share"), [(np.tri(48), 0.5), (np.zeros((48, 48)), np.pi / 4)])

@@ -73,7 +73,10 @@ class Architecture(nn.Module):
         self, state: dict[str, Tensor], known: Sequence[str], classes: Sequence[str]
     ) -> dict[str, Tensor]:
         """What can be kept of weights that were trained on the `known` classes."""
-        return {k: v for k, v in state.items() if not set(k.split(".")) & set(self.class_layers)}
+        return {k: v for k, v in state.items() if not self.is_class_layer(k)}
+
+    def is_class_layer(self, name: str) -> bool:
+        return bool(set(name.split(".")) & set(self.class_layers))
 
     def normalized(self, images: Tensor) -> Tensor:
         return (images.float().permute(0, 3, 1, 2) - self._mean) * self._gain
