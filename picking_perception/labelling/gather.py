@@ -82,14 +82,21 @@ def _recorded(source: Path, settings: SourceSettings, faults: Faults) -> Iterato
     """None where it is no recording."""
     if source.is_file() and not set(source.suffixes) & set(BAG_SUFFIXES):
         return None
-    if (layout := layout_of(source)) and not layout.depths and not bag_files(source):
-        return None  # A folder of photos may well hold one called images.
+    # A folder of photos may well hold one called images, as an RGB-D folder does.
+    try:
+        layout = layout_of(source)
+    except InputError:
+        if any("depth" in path.name.lower() for path in source.iterdir()):
+            raise
+        return None
+    if layout and not layout.depths and not bag_files(source):
+        return None
     frames = recorded_frames(source, settings, faults.add)
     try:
         first = [next(frames)]
     except StopIteration:
         first = []
-    except InputError:
+    except InputError:  # Only opening it tells every kind of recording from photos.
         if layout or bag_files(source):
             raise
         return None

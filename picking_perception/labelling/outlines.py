@@ -24,7 +24,7 @@ def chosen_teacher(*, sam: bool) -> tuple[str, teachers.Teacher]:
         except (ImportError, OSError, AttributeError) as error:
             logging.getLogger(__name__).warning(
                 "outlines are drawn by the apple model, which suits only round fruit. For better "
-                "ones, install transformers 4.56 or later and let it download %s: %s",
+                "ones, install the [train] extra and let it download %s: %s",
                 *(teachers.SAM, str(error).strip().partition("\n")[0]),
             )
     return "the apple model", teachers.apple_teacher()

@@ -113,6 +113,12 @@ def test_depth_gives_the_size_range_of_the_trained_models_card(label, views, tmp
     assert (card.training["licence"], card.training["model_labelled"]) == ("CC BY 4.0", "3 images")
 
 
+def test_photos_deep_in_a_folder_called_images_are_no_recording(views, tmp_path):
+    write_image(tmp_path / "photos/images/monday/a.png", views[0].frame.color)
+    gather(tmp_path / "photos", SourceSettings(), tmp_path / "out")
+    assert (tmp_path / "out/images/monday/a.png").exists()
+
+
 def test_a_video_keeps_only_frames_that_show_something_new(views, tmp_path):
     first, second = (view.frame.color for view in views[:2])
     with_a_fruit = cv2.circle(first.copy(), (110, 102), 11, (255, 20, 20), -1)
