@@ -2,8 +2,8 @@
 
 python benchmarks/labelling.py DATA WORK CROP [--draws 1 2 3] [--train-steps N]
 
-Each draw takes five examples at random. No scored photo is of an example's tree, was used to choose
-the method, or is among those that `apple` learnt from. It needs the `train` extra.
+Each draw takes five examples at random, as boxes alone. No scored photo is an example, or is among
+those that `apple` learnt from. It needs the `train` extra.
 """
 
 import argparse
@@ -28,29 +28,26 @@ REVIEWED_SHARE = 0.25
 
 
 def pear(folder):
-    """Row 2 chose the method, so it gives only examples. `apple` saw each third training tile."""
+    """Examples come from row 2. Of the training tiles, `apple` saw each third."""
     data = load_data_set(folder / "pear")
     in_row_2 = [image for image in data.train if "kv2r" in image.path.name]
-    photos = [image for image in data.train if image not in in_row_2]
-    unseen = [image for n, image in enumerate(data.train) if n % 3 and image in photos]
-    return data.classes, in_row_2, photos, unseen, data.val
+    unseen = [image for n, image in enumerate(data.train) if n % 3 and image not in in_row_2]
+    return data.classes, in_row_2, {"held out": data.val, "used to choose the method": unseen}
 
 
 def tomato_indoor(folder):
     """`apple` saw each second photo."""
     data = load_data_set(folder / "tomato-indoor")
-    return data.classes, data.train[::2], data.train[1::2], data.train[1::2], ()
+    return data.classes, data.train[::2], {"held out": data.train[1::2]}
 
 
 def grape(folder):
-    """The training photos chose the method. The examples are stripped of their masks."""
     data = load_data_set(folder / "grape")
-    return data.classes, data.train, data.val, data.val, ()
+    return data.classes, data.train, {"held out": data.val}
 
 
 CROPS = {"pear": pear, "tomato-indoor": tomato_indoor, "grape": grape}
-"""Each gives the classes, what examples are drawn from, the photos to label, those of them that are
-scored, and those that trained models are scored on."""
+"""Each gives the classes, what examples are drawn from, and the parts of the photos to label."""
 
 
 def copied(images, folder):
@@ -60,10 +57,12 @@ def copied(images, folder):
     return folder
 
 
-def as_boxes(images, classes, folder):
-    """A data set of the makers' boxes."""
-    bare = [replace(i, instances=[replace(x, outline=None) for x in i.instances]) for i in images]
-    proposals = [Proposal(i.path.name, i, [1] * len(i.instances), 0) for i in bare]
+def boxes_of(images):
+    return [replace(i, instances=[replace(x, outline=None) for x in i.instances]) for i in images]
+
+
+def saved(images, classes, folder):
+    proposals = [Proposal(i.path.name, i, [1] * len(i.instances), 0) for i in images]
     write_data_set(proposals, classes, About(), {}, copied(images, folder))
     return folder
 
@@ -119,20 +118,28 @@ def trained_ap50(data, test, steps):
 
 
 def benchmark(args):
-    classes, pool, photos, scored, test = CROPS[args.crop](args.data)
-    work = args.work / args.crop
-    pool, folder = [image for image in pool if image.instances], copied(photos, work / "photos")
+    classes, pool, parts = CROPS[args.crop](args.data)
+    work, pool = args.work / args.crop, [image for image in pool if image.instances]
+    photos = copied([image for part in parts.values() for image in part], work / "photos")
     for draw in args.draws:
         chosen = np.random.default_rng(draw).choice(len(pool), EXAMPLES, replace=False)
-        examples = as_boxes([pool[n] for n in chosen], classes, work / f"examples-{draw}")
-        seconds = run("label", folder, "--examples", examples, "--out", out := work / f"out-{draw}")
-        print(
-            f"* {args.crop}, draw {draw}: {scores(out, scored)}; {seconds:.0f} core-s", flush=True
-        )
-    if args.train_steps and test:
-        test = as_boxes(test, classes, work / "test")
-        for data in (work / f"out-{args.draws[0]}", as_boxes(photos, classes, work / "makers")):
-            print(f"* trained on {data.name}: {trained_ap50(data, test, args.train_steps)}")
+        examples = saved(boxes_of([pool[n] for n in chosen]), classes, work / f"examples-{draw}")
+        out, options = work / f"out-{draw}", ["--no-sam"] * args.no_sam
+        seconds = run("label", photos, "--examples", examples, "--out", out, *options)
+        print(f"* {args.crop}, draw {draw}: {seconds:.0f} core-s")
+        for name, part in parts.items():
+            print(f"* {name}: {scores(out, part)}", flush=True)
+    if args.train_steps:
+        test, makers = parts.values()
+        names = {image.path.name for image in makers}
+        drawn = load_data_set(work / f"out-{args.draws[0]}").train
+        test = saved(test, classes, work / "test")
+        for name, images in (
+            ("drawn", [i for i in drawn if i.path.name in names]),
+            ("makers", makers),
+        ):
+            result = trained_ap50(saved(images, classes, work / name), test, args.train_steps)
+            print(f"* trained on the {name} labels: {result}", flush=True)
 
 
 if __name__ == "__main__":
@@ -141,5 +148,6 @@ if __name__ == "__main__":
     parser.add_argument("work", type=Path, help="A new folder.")
     parser.add_argument("crop", choices=CROPS)
     parser.add_argument("--draws", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument("--train-steps", type=int, help="Also train on the first draw's output.")
+    parser.add_argument("--train-steps", type=int, help="For pear: also train on the first draw.")
+    parser.add_argument("--no-sam", action="store_true", help="Quicker, with the same boxes.")
     benchmark(parser.parse_args())

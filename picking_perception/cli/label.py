@@ -43,6 +43,10 @@ def run(args: Namespace) -> None:
     drawn = [proposal for proposal in done.proposals if proposal.image.is_model_labelled]
     objects = sum(len(proposal.scores) for proposal in drawn)
     print(f"{out / ANNOTATIONS_FILE}: {objects} model-labelled objects in {len(drawn)} images")
+    print(
+        f"that is {objects / len(drawn):.1f} an image, and the examples have "
+        f"{done.in_an_example:.1f}: if fruit are missed, lower --min-score"
+    )
     if kept := len(done.proposals) - len(drawn):
         print(f"{kept} more images are examples, and keep their own labels")
     if done.duplicates:
@@ -50,7 +54,7 @@ def run(args: Namespace) -> None:
     if widths := done.about.diameter_range:
         print(f"the crop's size, for the card: --diameter-range {widths[0]:g} {widths[1]:g}")
     if not objects:
-        print("nothing was found: give examples that look like these photos, or lower --min-score")
+        print("nothing was found: give examples that look like these photos")
         return
     print(f"correct the least sure images first: {out / REVIEW_FILE} has them in order")
     command = ["picking-perception", "train", str(out), "--from", options.start_from]

@@ -24,6 +24,7 @@ from picking_perception.labelling.self_training import (
     instances_of,
     searched,
     self_train,
+    sizes_in,
     working_size,
 )
 from picking_perception.labelling.sizes import measured_range
@@ -42,6 +43,8 @@ class Labelled:
     about: About
     size: int
     """The input size that suits the fruit."""
+    in_an_example: float
+    """The mean number of objects."""
 
 
 def label(options: LabellingOptions, settings: SourceSettings) -> Labelled:
@@ -59,11 +62,14 @@ def label(options: LabellingOptions, settings: SourceSettings) -> Labelled:
         if not (unlabelled := [image for image in gathered.images if image.path not in given]):
             raise InputError(f"{options.photos} holds only the examples: give other photos too")
         teacher_name, teacher = chosen_teacher(sam=options.sam)
-        self_train(learner, examples, unlabelled, classes, steps=options.steps, seed=options.seed)
+        least = self_train(
+            learner, examples, unlabelled, classes, steps=options.steps, seed=options.seed
+        )
 
         found = {path: _as_found(image, classes) for path, image in given.items()}
         doubts = dict.fromkeys(given, 0.0)
         for image, candidates in searched(learner, unlabelled, "labelling"):
+            candidates = candidates[sizes_in(image, candidates.boxes) >= least]
             found[image.path] = candidates[candidates.scores >= options.min_score]
             doubts[image.path] = uncertainty(candidates.scores, options.min_score)
         found = with_masks(found, teacher)
@@ -81,7 +87,8 @@ def label(options: LabellingOptions, settings: SourceSettings) -> Labelled:
             widths = measured_range(options.photos, settings, frames, crop)
             about = replace(about, diameter_range=widths or about.diameter_range)
         write_data_set(proposals, classes, about, gathered.duplicates, folder)
-    return Labelled(proposals, len(gathered.duplicates), about, size)
+    usual = sum(len(example.instances) for example in examples) / len(examples)
+    return Labelled(proposals, len(gathered.duplicates), about, size, usual)
 
 
 def uncertainty(scores: Floats, threshold: float) -> float:

@@ -15,7 +15,7 @@ from picking_perception.datasets.masks import detected_polygons, outline_area
 from picking_perception.labelling import label as label_module
 from picking_perception.labelling.gather import gather
 from picking_perception.labelling.outlines import with_masks
-from picking_perception.labelling.self_training import working_size
+from picking_perception.labelling.self_training import least_size, working_size
 from picking_perception.labelling.voting import fused, voted
 from picking_perception.reporting.video import video_frames
 from picking_perception.simulation import SimulatedCamera, d435_color, facing_row, grow_orchard
@@ -69,7 +69,7 @@ def test_photos_become_a_data_set_with_the_least_sure_first(label, views, tmp_pa
     write_image(photos / "2b.jpg", cv2.convertScaleAbs(views[2].frame.color[:, 2:], alpha=1.1))
     shutil.copy(tmp_path / "examples/given.png", photos / "0.png")
     (photos / "broken.jpg").write_text("not a photo")
-    assert label(photos.parent) == 0
+    assert label(photos.parent, "--min-score", "0.25") == 0  # Three steps leave scores low.
     assert "broken.jpg is damaged" in caplog.text
     assert "outlines are drawn by the apple model" in caplog.text
     assert "images/2b.jpg,images/2.png" in (out / "skipped.csv").read_text()
@@ -212,6 +212,17 @@ def test_what_is_found_in_a_mirrored_view_is_mirrored_back():
 def test_a_mask_becomes_polygons_over_its_box(grid, share):
     polygons = detected_polygons(grid > 0, np.array([20.0, 10, 120, 60]))
     assert outline_area(polygons, 200, 100) == pytest.approx(share * 5000, rel=0.05)
+
+
+def test_far_smaller_fruit_are_left_out_unless_most_are(tmp_path, caplog):
+    def examples(*sides):
+        return [LabelledImage(tmp_path, 1000, 500, [Instance("a", (0, 0, s, 9)) for s in sides])]
+
+    assert least_size(examples(*[40] * 20), np.array([0.01, 0.04, 0.05])) == pytest.approx(0.03)
+    assert least_size(examples(*[40] * 20, 12), np.array([0.04])) == pytest.approx(0.012)
+    assert not caplog.text
+    assert least_size(examples(40), np.array([0.01, 0.02, 0.05])) == 0
+    assert "framed like the photos" in caplog.text
 
 
 @pytest.mark.parametrize(("fruit", "size"), [(400, 640), (75, 1280), (10, 2048)])
