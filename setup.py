@@ -65,6 +65,7 @@ setup(
             "timm",
             "torch>=2.13",
             "torchvision",
+            "transformers>=5",
         ],
     },
 )

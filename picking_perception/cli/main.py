@@ -21,6 +21,7 @@ _COMMANDS = {
     "detect": "find fruit in photos, folders or video",
     "count": "count fruit in each photo, however large",
     "grade": "give each item in a photo its worst class",
+    "label": "propose labels for many photos, from a few examples",
     "train": "make a model from labelled images",
     "evaluate": "score a model on labelled images",
     "bench": "time each stage on this machine",

@@ -11,12 +11,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from teachers import cell_to_image
 
 from picking_perception.core.detections import box_iou
 from picking_perception.core.scene import Material
 from picking_perception.datasets.scene_maps import OTHER_FRUIT, UNBOXED_FRUIT, UNKNOWN
 from picking_perception.sources.images import read_image
+from picking_perception.training.teachers import cell_to_image
 
 KINDS = {
     "rigid": Material.RIGID,
