@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from picking_perception.core.errors import InputError
-from picking_perception.detection.card import SIZE_STEP
+from picking_perception.detection.card import SIZE_STEP, is_diameter_range
 
 DEFAULT_MINUTES = 30.0
 OPTIMIZERS = {"muon": 2e-3, "adamw": 2e-4, "sgd": 5e-3}
@@ -26,6 +26,7 @@ class Method:
     optimizer: str = "muon"
     learning_rate: float = OPTIMIZERS["muon"]
     backbone_rate: float = 1.0
+    class_rate: float = 1.0
     weight_decay: float = 0.05
     batch: int = 16
     view: int = 320
@@ -36,6 +37,8 @@ class Method:
             raise InputError("--learning-rate must be above 0, and it and --weight-decay at most 1")
         if not 0 < self.backbone_rate <= 1:
             raise InputError("--backbone-rate must be above 0, and at most 1")
+        if not 0 < self.class_rate <= 100:
+            raise InputError("--class-rate must be above 0, and at most 100")
         if not 1 <= self.batch <= 1024:
             raise InputError("--batch must be from 1 to 1024")
         _check_side("--view", self.view)
@@ -99,10 +102,7 @@ class TrainingOptions:
         _check_side("--size", self.size)
         if self.seed < 0:
             raise InputError("--seed must be 0 or more")
-        if (
-            self.diameter_range
-            and not 0.001 <= self.diameter_range[0] < self.diameter_range[1] <= 1
-        ):
+        if self.diameter_range and not is_diameter_range(self.diameter_range):
             raise InputError("--diameter-range takes the smallest and largest width, in metres")
         if self.start_from and self.backbone_weights:
             raise InputError("--from and --backbone-weights both give starting weights: keep one")
