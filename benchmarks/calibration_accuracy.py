@@ -76,11 +76,11 @@ def command_for(bag: Path, sweep: Sweep) -> list[str]:
     return ["calibrate", str(bag), *frames, *held, *result, "--set", "threads=1"]
 
 
-def trial(sweep: Sweep) -> dict | str:
+def trial(sweep: Sweep, error: Miscalibration) -> dict | str:
     """The result, or the refusal."""
     with tempfile.TemporaryDirectory() as folder, io.StringIO() as said:
         frames = (view.frame for view in sweep.views(SimulatedCamera(sweep.seed)))
-        bag = write_sweep_bag(Path(folder) / "bag", sweep, frames, error_of(sweep.seed))
+        bag = write_sweep_bag(Path(folder) / "bag", sweep, frames, error)
         with contextlib.redirect_stdout(said), contextlib.redirect_stderr(said):
             status = run_command(command_for(bag, sweep))
         if status:
@@ -106,7 +106,7 @@ def accuracy(kind: str, seeds: range) -> None:
     rows = []
     for seed in seeds:
         sweep = sweep_of(kind, seed)
-        if isinstance(result := trial(sweep), str):
+        if isinstance(result := trial(sweep, error_of(seed)), str):
             print(f"seed {seed} refused: {result}", flush=True)
         else:
             rows.append(errors(sweep, result))
@@ -132,7 +132,7 @@ def accuracy(kind: str, seeds: range) -> None:
 
 def poor(seed: int) -> None:
     for name, motion in POOR_MOTIONS.items():
-        result = trial(replace(sweep_of("wrist", seed), frame_rate=3, **motion))
+        result = trial(replace(sweep_of("wrist", seed), frame_rate=3, **motion), error_of(seed))
         print(f"\nseed {seed}, {name}: {result if isinstance(result, str) else 'NOT REFUSED'}")
 
 

@@ -28,6 +28,7 @@ from picking_perception.picking.sampling import Sensor, pose_of
 from picking_perception.picking.settings import PickingSettings
 from picking_perception.picking.sightings import SIGHTING, Fruit, moved
 from picking_perception.picking.track.fruit_map import FruitMap
+from picking_perception.picking.track.mount import MountWatch
 from picking_perception.picking.track.tracker import NO_TRACK
 from picking_perception.trust import BLACK, NO_DEPTH, Trust, size_fault
 
@@ -56,17 +57,19 @@ class Pipeline:
         self._trust = Trust()
         self._lap_start = 0.0
         self._sensor: Sensor | None = None
+        self._mount = MountWatch()
         self._start(first_id=0)
 
     @property
     def landmarks(self) -> int:
         """How many recent fruit the camera's mount has been checked against, as it moved."""
-        parallax = self._fruit_map.mount.parallax
+        parallax = self._mount.parallax
         return len(parallax.pairs) if parallax.has_evidence else 0
 
     def reset(self) -> None:
         """Forgets all fruit and any claim. Ids are never used again."""
         self.claims.reset()
+        self._mount.forget_fruit()
         self._start(self._fruit_map.tracker.next_id)
 
     def reconfigure(self, settings: PickingSettings) -> None:
@@ -176,7 +179,7 @@ class Pipeline:
         return lambda: (points := find_obstacles(sensor, claimed), transformed(pose, points))
 
     def _start(self, first_id: int) -> None:
-        self._fruit_map = FruitMap(self._crop, first_id)
+        self._fruit_map = FruitMap(self._crop, first_id, self._mount)
         self._choosers = {arm: Chooser(self._crop) for arm in self._settings.by_arm}
         self.offers, self._sensor, self._trusted_ns = {}, None, 0
 
@@ -248,8 +251,8 @@ class Pipeline:
             claims.ended,
         )
         if fruit_map.jump is not None:
-            claims.peers.shift(fruit_map.jump)
-        self.warnings += mount_advice(settings, fruit_map.mount, claims.recent_reports)
+            claims.shift(fruit_map.jump)
+        self.warnings += mount_advice(settings, self._mount, claims.recent_reports)
         self._lap("track")
 
         rows.ids[rows.located], rows.estimates[rows.located] = fruit.ids, fruit.estimates
@@ -269,7 +272,7 @@ class Pipeline:
                 others=fruit.others,
                 people=people,
                 up=self._up @ pose[:3, :3],
-                mount_error=fruit_map.mount.error,
+                mount_error=self._mount.error,
                 is_swaying=bool(choice.swaying[held].any()),
                 has_vanished=fruit_map.tracker.has_vanished(held_id),
                 has_jumped=fruit.has_jumped,
@@ -298,7 +301,7 @@ class Pipeline:
         )
         for row in self.claims.crossed(arm, spheres, approaches, now_ns).nonzero()[0].tolist():
             choice.reasons[row] = choice.reasons[row] or Reason.OTHER_ARM
-        said = advice(settings, self._crop, choice.reasons)
+        said = advice(settings, self._crop, choice.reasons, self._mount.error)
         self.warnings += tuple(text for text in said if text not in self.warnings)
         return choice
 

@@ -45,12 +45,13 @@ def mount_advice(
 
 
 def advice(
-    settings: PickingSettings, crop: Crop, reasons: Sequence[Reason | None]
+    settings: PickingSettings, crop: Crop, reasons: Sequence[Reason | None], mount_error: float
 ) -> tuple[str, ...]:
     found, tolerance = [], settings.tolerance_for(crop)
     own_bound = _SIGMAS * settings.hand_eye_error
+    is_own_fault = own_bound and mount_error <= SHIFT_SIGMAS * settings.hand_eye_error
     if own_bound > tolerance or (
-        own_bound and Reason.CALIBRATION in reasons and None not in reasons
+        is_own_fault and Reason.CALIBRATION in reasons and None not in reasons
     ):
         found.append(
             f"no fruit can be offered: a hand_eye_error of {settings.hand_eye_error:g} m on each "

@@ -193,10 +193,16 @@ class PickingSettings(ArmSettings):
         (), "A name for each arm, for its topics and services. Empty: one arm, with no name."
     )
     arm_settings: tuple[str, ...] = setting(
-        (), "What differs between them, each 'ARM.SETTING=VALUE'. Or set ARM.SETTING.", live=True
+        (),
+        "What differs between them, each 'ARM.SETTING=VALUE'. Or set ARM.SETTING. "
+        "A new list adds to the earlier one, and an empty list clears it.",
+        live=True,
     )
     arm_gap: float = _live(
         0.1, "Least gap between the paths of two claims, of this node or another.", "m", 0, 10
+    )
+    withdraw_time: float = _live(
+        2.0, "How long other arms keep out of a path after its claim has ended.", "s", 0, 3600
     )
 
     def __post_init__(self) -> None:
@@ -209,13 +215,18 @@ class PickingSettings(ArmSettings):
             )
         for name in self._own_values():
             if name.partition(".")[0] not in self.arms:
-                raise SettingsError(f"{name} is set, but that arm is not in arms {list(self.arms)}")
+                raise SettingsError(
+                    f"{name} is set, but that arm is not in arms {list(self.arms)}: "
+                    "add it there, or empty arm_settings"
+                )
         _ = self.needed_frames  # reads every arm and box, so that a bad one is refused now
 
     @classmethod
     def declaration(cls, name: str) -> Declaration:
         arm, dot, own = name.rpartition(".")
         declared = super().declaration(own)
+        if dot and not _ARM_NAME.fullmatch(arm):
+            raise SettingsError(f"there is no setting {name!r}: write SETTING, or ARM.SETTING")
         if dot and own not in {each.name for each in ArmSettings.declarations()}:
             raise SettingsError(f"{own} is the same for all arms: set it without '{arm}.'")
         return replace(declared, name=name)
@@ -223,12 +234,11 @@ class PickingSettings(ArmSettings):
     def updated(self: Group, values: Mapping[str, object]) -> Group:
         own = {name: self.declaration(name).checked(values[name]) for name in values if "." in name}
         changes = {name: value for name, value in values.items() if name not in own}
-        if own:
-            listed = self.declaration("arm_settings").checked(
-                changes.get("arm_settings", self.arm_settings)
-            )
-            kept = [text for text in listed if text.partition("=")[0].strip() not in own]
-            changes["arm_settings"] = [*kept, *(f"{name}={x}" for name, x in own.items())]
+        listed = self.declaration("arm_settings").checked(changes.get("arm_settings", ()))
+        # A reach that was set for one arm must not be lost when another's is set.
+        earlier = () if "arm_settings" in changes and not listed else self.arm_settings
+        texts = (*earlier, *listed, *(f"{name}={value}" for name, value in own.items()))
+        changes["arm_settings"] = [*{t.partition("=")[0].strip(): t for t in texts}.values()]
         return SettingsGroup.updated(self, changes)
 
     @cached_property

@@ -17,10 +17,12 @@ def declare_settings(node: Node, settings: Settings) -> Settings:
     """Applies the parameters that the node was started with, and declares every setting."""
     given = node.get_parameters_by_prefix("")
     settings = with_parameters(settings, given)
-    for declared in settings.declarations():
+    of_arms = [settings.declaration(n) for n in given if "." in n and not belongs_to_ros(n)]
+    for declared in (*settings.declarations(), *of_arms):
         if declared.name in given:
             node.undeclare_parameter(declared.name)
-        value = getattr(settings, declared.name)
+        arm, _, name = declared.name.rpartition(".")
+        value = getattr(settings.by_arm[arm] if arm else settings, name)
         # The declaration checks types, so that `max_reach:=1` need not be written as 1.0.
         descriptor = ParameterDescriptor(
             description=declared.help, additional_constraints=declared.allowed, dynamic_typing=True

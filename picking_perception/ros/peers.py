@@ -69,7 +69,7 @@ class PeerLink:
                 if not (awaited := pipeline.claims.awaited(arm)):
                     return
                 if time.monotonic() > deadline:
-                    pipeline.claims.grant(arm, now_ns)  # With peers awaited, that withdraws it.
+                    pipeline.claims.retract(arm, now_ns)
                     raise ClaimError(f"{awaited[0]} is alive, but does not hear this node")
             self._waiting.append(Future(executor=self._node.executor))
             await self._waiting[-1]

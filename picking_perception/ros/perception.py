@@ -121,10 +121,10 @@ class Perception:
     def destroy(self) -> None:
         self.stop()
         self._check_stopped()
-        with self._lock:
-            self._pipeline.reset()  # so that the log and the peers hear of claims that end here
         if self.peers:
-            self.peers.destroy()
+            self.peers.destroy()  # with the claims still standing, since their arms may be
+        with self._lock:
+            self._pipeline.reset()  # so that the log has their ends
         self.log.close()
         self.source.destroy()
         self.detector.close()

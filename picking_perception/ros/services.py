@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Awaitable, Callable, Iterable
-from functools import partial
 from typing import Any
 
 from diagnostic_msgs.srv import AddDiagnostics
@@ -10,6 +9,7 @@ from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from std_srvs.srv import SetBool, Trigger
 
+from picking_perception.core.errors import PickingError
 from picking_perception.picking.handover.claims import ClaimError
 from picking_perception.reporting.records import claim_record
 from picking_perception.ros.outputs import arm_name
@@ -45,21 +45,26 @@ class ArmServices:
                 self._node.create_service(
                     kind,
                     arm_name(arm, name),
-                    partial(self._answer, act, arm),
+                    self._answering(act, arm),
                     callback_group=self._group,
                 )
                 for name, kind, act in acts
             ]
 
-    async def _answer(
-        self, act: Callable[[str, Any], Awaitable[str]], arm: str, request: Any, response: Any
-    ) -> Any:
-        try:
-            response.message, response.success = await act(arm, request), True
-            self._configured().tell_claims()
-        except Exception as error:
-            response.message = describe_error(self._node, error)
-        return response
+    def _answering(
+        self, act: Callable[[str, Any], Awaitable[str]], arm: str
+    ) -> Callable[[Any, Any], Awaitable[Any]]:
+        """No `partial`: on an early Python 3.10, rclpy would not see that it is a coroutine."""
+
+        async def answer(request: Any, response: Any) -> Any:
+            try:
+                response.message, response.success = await act(arm, request), True
+                self._configured().tell_claims()
+            except Exception as error:
+                response.message = describe_error(self._node, error)
+            return response
+
+        return answer
 
     async def _claim(self, arm: str, request: Any, fruit_id: int | None = None) -> str:
         perception = self._configured()
@@ -70,9 +75,14 @@ class ArmServices:
             if perception.peers:
                 await perception.peers.hear_out(arm)
             with perception.pipeline() as (pipeline, now_ns):
+                try:
+                    self._check_ready()
+                except PickingError:
+                    pipeline.claims.retract(arm, now_ns)
+                    raise
                 if claim := pipeline.claims.grant(arm, now_ns):
                     return json.dumps(claim_record(claim))
-        raise ClaimError("other nodes came first each time: ask again")
+        raise ClaimError("other nodes came first, or the path closed, each time: ask again")
 
     async def _claim_named(self, arm: str, request: AddDiagnostics.Request) -> str:
         if not (name := request.load_namespace.strip()).isdecimal():

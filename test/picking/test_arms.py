@@ -98,6 +98,8 @@ def test_two_arms_that_ask_between_the_same_frames_keep_apart(two_arms):
     stage.pipeline.release(stage.now_ns, "left")
     stage.look()
     assert offered(stage.pipeline.offers["left"]) == [0.12]
+    assert offered(stage.pipeline.offers["right"]) == []  # The left arm is backing out.
+    stage.look(frames=20)
     assert offered(stage.pipeline.offers["right"]) == [0, 0.12]
 
 
@@ -141,6 +143,13 @@ def test_an_arms_own_settings_are_read_in_each_form_and_can_be_saved(tmp_path, t
     assert load_settings(file) == settings
 
 
+def test_setting_one_arms_reach_keeps_the_others_until_all_are_cleared():
+    settings = Settings().updated({"arms": ["a", "b"], "a.max_reach": 0.5})
+    settings = settings.updated({"arm_settings": ["b.max_reach=0.6"]})
+    assert [arm.max_reach for arm in settings.by_arm.values()] == [0.5, 0.6]
+    assert settings.updated({"arm_settings": [""], "arms": ["c"]}).by_arm["c"].max_reach == 0
+
+
 @pytest.mark.parametrize(
     ("values", "cause"),
     [
@@ -148,6 +157,7 @@ def test_an_arms_own_settings_are_read_in_each_form_and_can_be_saved(tmp_path, t
         ({"arms": ["a"], "a.retries": 1}, "same for all arms"),
         ({"arms": ["a"], "a.max_reech": 1}, "nearest is 'max_reach'"),
         ({"arms": ["a"], "a.min_reach": 2.0, "max_reach": 1.0}, "arm a: min_reach"),
+        ({"arms": ["a"], "a.b.max_reach": 1.0}, "no setting"),
         ({"arms": ["a", "a"]}, "distinct"),
         ({"arms": ["left arm"]}, "letters"),
         ({"tube_length": 0.05}, "tube_radius"),

@@ -84,6 +84,52 @@ def test_a_knock_to_a_camera_that_stands_still_stops_the_picking_until_undone(ro
     assert not stage.pipeline.warnings
 
 
+def move_world(stage, motion, frames):
+    for _ in range(frames):
+        for thing in stage.things:
+            thing.centers = thing.centers @ motion[:3, :3].T + motion[:3, 3]
+        stage.look()
+
+
+@pytest.fixture
+def at_rest(row):
+    stage = row()
+    stage.frame_ns = 200_000_000
+    stage.look(frames=8)
+    return stage
+
+
+@pytest.mark.parametrize(("degrees", "axis", "frames"), [(2, 1, 8), (2, 0, 40), (12, 1, 1)])
+def test_a_slow_or_large_knock_is_seen_and_outlasts_a_reset(at_rest, degrees, axis, frames):
+    move_world(at_rest, turned(degrees / frames, axis), frames)
+    assert all(at_rest.look(frames=12).reasons)
+    at_rest.pipeline.reset()
+    assert all(at_rest.look(frames=6).reasons)
+    assert "knocked" in " ".join(at_rest.pipeline.warnings)
+
+
+def test_trees_that_lean_slowly_are_no_knock(at_rest):
+    lean = np.eye(4)
+    lean[0, 3] = 0.002
+    move_world(at_rest, lean, 15)
+    at_rest.look(frames=12)
+    assert not at_rest.pipeline.warnings
+
+
+@pytest.mark.parametrize("is_camera", [False, True])
+def test_driving_on_tells_a_base_that_turned_from_a_knocked_camera(at_rest, is_camera):
+    turn = turned(2.0, 1)
+    move_world(at_rest, turn, 1)
+    at_rest.look(frames=10)
+    assert "knocked" in " ".join(at_rest.pipeline.warnings)
+    for x in np.arange(0.05, 0.7, 0.05):
+        # A knocked camera looks one way and is carried another.
+        eye = turn[:3, :3] @ (x, 0, 0) if is_camera else np.array([x, 0, 0])
+        at_rest.odometry_error = (x, 0, 0) - eye
+        at_rest.look(eye)
+    assert ("knocked" in " ".join(at_rest.pipeline.warnings)) == is_camera
+
+
 def test_a_step_in_odometry_is_no_knock(row):
     stage = row()
     stage.frame_ns = 200_000_000

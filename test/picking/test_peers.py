@@ -56,7 +56,12 @@ def reasons(node):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_no_two_claims_ever_conflict_and_no_fruit_is_picked_twice(make_node, seed):
-    rng, nodes, picked, asking = random.Random(seed), [make_node() for _ in range(3)], [], set()
+    rng, nodes, picked, asking = (
+        random.Random(seed),
+        [make_node(withdraw_time=0) for _ in range(3)],
+        [],
+        set(),
+    )
     talk(*nodes)
     wires = {pair: deque() for pair in permutations(range(3), 2)}
     for _ in range(1500):
@@ -88,7 +93,7 @@ def test_no_two_claims_ever_conflict_and_no_fruit_is_picked_twice(make_node, see
 
 
 def test_a_peers_claim_and_outcomes_show_as_reasons_and_reach_a_restarted_node(make_node):
-    first, second = make_node(retries=0), make_node(retries=0)
+    first, second = make_node(retries=0, withdraw_time=0), make_node(retries=0)
     assert claim(first, second) == 0
     assert reasons(second) == {
         0: "claimed",
@@ -121,10 +126,49 @@ def test_a_silent_peer_is_waited_for_only_so_long_but_its_claim_holds(make_node)
     assert abs(second.claim().centers[0, 0]) > 0.25
 
 
-@pytest.mark.parametrize("difference", ["frame", "clock"])
-def test_a_node_in_another_world_is_ignored(make_node, difference):
-    first, second = make_node(), make_node("world" if difference == "frame" else "rest")
-    second.now_ns += 3600 * 10**9 * (difference == "clock")
+def test_a_path_stays_booked_while_its_arm_backs_out(make_node):
+    first, second = make_node(), make_node()
+    claim(first, second)
+    first.pipeline.report(True, first.now_ns)
+    talk(first, second)
+    assert [reasons(second)[x] for x in (0, 0.1)] == ["picked", "other_arm"]
+    second.look(frames=20)
+    assert reasons(second)[0.1] is None
+
+
+def test_a_restarted_node_keeps_out_of_the_claim_that_it_left(make_node):
+    first, second = make_node(), make_node()
+    claim(first, second)
+    second.peers.hear(news(first, is_last=True), second.now_ns)
+    first = make_node()
+    talk(first, second)
+    assert [reasons(first)[x] for x in (0, 0.1)] == ["claimed", "other_arm"]
+
+
+def test_a_path_that_closes_while_the_peers_are_asked_is_not_granted(make_node):
+    first, second = make_node(approach_cone=0.0), make_node()
+    first.pipeline.ask(first.now_ns)
+    first.branch((0, 0, 0.6))
+    first.look()
+    talk(first, second)
+    assert first.claims.grant("", first.now_ns) is None
+
+
+def test_a_claims_room_and_outcome_move_with_a_jump_in_odometry(make_node):
+    first, second = make_node(), make_node()
+    claim(first, second)
+    for node in (first, second):
+        node.odometry_error = np.array([0.0, 0.06, 0.0])
+        node.look(frames=5)
+    talk(first, second)
+    assert reasons(second)[0] == "claimed"
+    first.pipeline.report(True, first.now_ns)
+    talk(first, second)
+    assert reasons(second)[0] == "picked"
+
+
+def test_a_node_in_another_world_is_ignored(make_node):
+    first, second = make_node(), make_node("world")
     claim(first, second)
     assert not second.peers.live
     assert not any(reasons(second).values())
@@ -132,7 +176,11 @@ def test_a_node_in_another_world_is_ignored(make_node, difference):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"format": 2}, "another release"), ({"claims": [{}]}, "not from a picking node")],
+    [
+        ({"stamp_ns": 3600 * 10**9}, "clock of a node is 3600 s"),
+        ({"format": 2}, "another release"),
+        ({"claims": [{}]}, "not from a picking node"),
+    ],
 )
 def test_a_message_that_cannot_be_understood_changes_nothing(make_node, change, cause):
     first, second = make_node(), make_node()

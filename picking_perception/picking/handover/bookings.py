@@ -1,12 +1,13 @@
 """Claims and outcomes by their place in `target_frame`, as any arm or node can understand them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from picking_perception.core.arrays import Bools, Floats
-from picking_perception.core.geometry import distances_to_segments
+from picking_perception.core.arrays import Bools, Floats, Pose
+from picking_perception.core.geometry import distances_to_segments, transformed
 
 Point = tuple[float, float, float]
 _ALONG = np.linspace(0, 1, 33)[:, None]
@@ -24,6 +25,12 @@ class Booking:
     """With half of `arm_gap`, so that nodes whose gaps differ still agree on a conflict."""
     lapse_ns: int
     is_granted: bool
+    is_ended: bool = False
+    """The fruit is free again, but the arm may still be backing out."""
+
+    def moved(self, new_from_old: Pose) -> "Booking":
+        start, center = transformed(new_from_old, np.array([self.start, self.center]))
+        return replace(self, start=point(start), center=point(center))
 
     def outranks(self, other: "Booking") -> bool:
         """Of two that were asked for at once, every node gives way to the same one."""
@@ -36,6 +43,11 @@ class Outcome:
     center: Point
     picked: bool
     stamp_ns: int
+
+
+def point(values: Any) -> Point:
+    x, y, z = map(float, values)
+    return x, y, z
 
 
 def conflicts(ends: Floats, radii: Floats, bookings: Sequence[Booking]) -> Bools:

@@ -8,13 +8,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from picking_perception.core.arrays import Bools, Floats, Ints
+from picking_perception.core.arrays import Bools, Floats, Ints, Pose
 from picking_perception.core.crop import Crop
 from picking_perception.core.errors import PickingError
 from picking_perception.core.geometry import squared_distances
 from picking_perception.core.reasons import Reason, status_of
 from picking_perception.core.targets import Targets
-from picking_perception.picking.handover.bookings import Booking, Outcome, conflicts
+from picking_perception.picking.handover.bookings import Booking, Outcome, conflicts, point
 from picking_perception.picking.handover.guard import Guard, Observation
 from picking_perception.picking.handover.peers import Peers
 from picking_perception.picking.sampling import Sensor
@@ -77,6 +77,8 @@ class Claims:
         self._failures: Counter[int] = Counter()
         self._passed_over_ns: dict[tuple[str, int], int] = {}
         self._holds: dict[str, _Hold] = {}
+        self._leaving: dict[str, Booking] = {}
+        """The room of each arm's last claim, while the arm backs out of it."""
 
     @property
     def held_ids(self) -> dict[str, int]:
@@ -95,8 +97,17 @@ class Claims:
     def reset(self) -> None:
         for arm, hold in list(self._holds.items()):
             self._end(arm, "void", hold.since_ns)
-        self.ended, self._failures, self._passed_over_ns = {}, Counter(), {}
+        self.ended, self._failures, self._passed_over_ns, self._leaving = {}, Counter(), {}, {}
+        self._book()
         self.peers.forget(self._settings.target_frame)
+
+    def shift(self, new_from_old: Pose) -> None:
+        """Odometry has jumped. That voids each claim, but its arm and its fruit are still there."""
+        for hold in self._holds.values():
+            hold.booking = hold.booking.moved(new_from_old)
+        self._leaving = {arm: each.moved(new_from_old) for arm, each in self._leaving.items()}
+        self._book()
+        self.peers.shift(new_from_old)
 
     def histories(
         self, arm: str, ids: Ints, centers: Floats, diameters: Floats, now_ns: int
@@ -119,7 +130,8 @@ class Claims:
 
     def crossed(self, arm: str, spheres: Floats, approaches: Floats, now_ns: int) -> Bools:
         """Which of this arm's paths come too near to another arm's, of this node or another."""
-        others = [hold.booking for name, hold in self._holds.items() if name != arm]
+        rooms = self._rooms_held.items()
+        others = [each for name, each in rooms if name != arm and each.lapse_ns >= now_ns]
         if not (bookings := others + self.peers.bookings(now_ns)):
             return np.zeros(len(spheres), bool)
         return conflicts(*self._rooms(arm, spheres, approaches), bookings)
@@ -139,11 +151,13 @@ class Claims:
         """Holds the named fruit, or else the best of the arm's `latest` targets, until `grant`."""
         self.advance(now_ns)
         self._check_claimable(arm)
+        if self._leaving.pop(arm, None):
+            self._book()
         targets, sensor = self._fresh(latest, now_ns)
         row = self._choose(arm, targets, now_ns, fruit_id)
         target = replace(targets[row : row + 1], reasons=(Reason.CLAIMED,))
         ends, radii = self._rooms(arm, target.spheres, target.approaches)
-        start, center = map(tuple, ends[0].tolist())
+        start, center = map(point, ends[0])
         booking = Booking(
             claim=uuid.uuid4().hex,
             start=start,
@@ -162,19 +176,24 @@ class Claims:
         return self.peers.awaited(self._holds[arm].serial) if arm in self._holds else []
 
     def grant(self, arm: str, now_ns: int) -> Claim | None:
-        """None if the arm must ask again, since a peer came first or has not answered."""
+        """None if the arm must ask again: a peer came first or is silent, or the path closed."""
         if not (hold := self._holds.get(arm)):
             return None
         own, target = hold.booking, hold.guard.target
         rivals = [each for each in self.peers.bookings(now_ns) if each.outranks(own)]
         is_taken = conflicts(np.array([[own.start, own.center]]), np.array([own.radius]), rivals)
         is_picked = self._by_peers(target.centers, target.diameters, now_ns)[0]
-        if is_taken[0] or is_picked[0] or self.awaited(arm):
-            self._end(arm, "void", now_ns)
+        if is_taken[0] or is_picked[0] or self.awaited(arm) or hold.guard.obstacle:
+            self.retract(arm, now_ns)
             return None
         hold.booking = replace(own, is_granted=True)
         self._book()
         return self._tell(arm, hold, "claimed", now_ns)
+
+    def retract(self, arm: str, now_ns: int) -> None:
+        """Takes back what was asked for, and has not been granted."""
+        if (hold := self._holds.get(arm)) and not hold.booking.is_granted:
+            self._end(arm, "void", now_ns)
 
     def live(self, arm: str, now_ns: int) -> Claim | None:
         self.advance(now_ns)
@@ -186,10 +205,8 @@ class Claims:
 
     def report(self, arm: str, success: bool, now_ns: int) -> None:
         hold = self._granted(arm, now_ns)
-        center = tuple(hold.guard.target.centers[0].tolist())
-        self.peers.record(
-            Outcome(claim=hold.booking.claim, center=center, picked=success, stamp_ns=now_ns)
-        )
+        claim, center = hold.booking.claim, hold.booking.center
+        self.peers.record(Outcome(claim=claim, center=center, picked=success, stamp_ns=now_ns))
         self.recent_reports.append(success)
         self._failures[hold.fruit_id] += not success
         if success or self._failures[hold.fruit_id] > self._settings.retries:
@@ -206,7 +223,8 @@ class Claims:
     ) -> tuple[list[bool], list[int], list[bool]]:
         """For each fruit: whether other nodes have picked it, how often failed, and hold it."""
         places, was_pick = self.peers.outcomes()
-        booked = np.reshape([each.center for each in self.peers.bookings(now_ns)], (-1, 3))
+        bookings = self.peers.bookings(now_ns)
+        booked = np.reshape([each.center for each in bookings if not each.is_ended], (-1, 3))
         if not len(places) and not len(booked):
             return [False] * len(centers), [0] * len(centers), [False] * len(centers)
         limits = np.square(_SAME_FRUIT * diameters)[:, None]
@@ -272,12 +290,19 @@ class Claims:
 
     def _end(self, arm: str, event: Event, now_ns: int) -> None:
         hold = self._holds.pop(arm)
+        if hold.booking.is_granted and self._settings.withdraw_time:
+            lapse_ns = now_ns + round(self._settings.withdraw_time * 1e9)
+            self._leaving[arm] = replace(hold.booking, lapse_ns=lapse_ns, is_ended=True)
         self._book()
         if hold.booking.is_granted:
             self._tell(arm, hold, event, now_ns)
 
+    @property
+    def _rooms_held(self) -> dict[str, Booking]:
+        return self._leaving | {arm: hold.booking for arm, hold in self._holds.items()}
+
     def _book(self) -> int:
-        return self.peers.book(tuple(hold.booking for hold in self._holds.values()))
+        return self.peers.book(tuple(self._rooms_held.values()))
 
     def _tell(self, arm: str, hold: _Hold, event: Event, now_ns: int) -> Claim:
         claim = _claim_of(hold, now_ns)

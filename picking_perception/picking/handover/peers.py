@@ -13,7 +13,7 @@ import numpy as np
 from picking_perception.core.arrays import Bools, Floats, Pose
 from picking_perception.core.errors import InputError
 from picking_perception.core.geometry import transformed
-from picking_perception.picking.handover.bookings import Booking, Outcome, Point
+from picking_perception.picking.handover.bookings import Booking, Outcome, point
 
 FORMAT = 1
 MOST_OUTCOMES = 2000
@@ -80,7 +80,7 @@ class Peers:
     def shift(self, new_from_old: Pose) -> None:
         """Odometry has jumped."""
         for claim, (serial, outcome) in self._outcomes.items():
-            center = _point(transformed(new_from_old, np.array(outcome.center)))
+            center = point(transformed(new_from_old, np.array(outcome.center)))
             self._outcomes[claim] = serial, replace(outcome, center=center)
         self._foreign = None
 
@@ -112,7 +112,7 @@ class Peers:
             "serial": self._serial,
             "since": since,
             "heard": {node: peer.heard for node, peer in self._peers.items()},
-            "claims": [asdict(booking) for booking in self._bookings],
+            "claims": [asdict(each) for each in (*self._bookings, *self._orphans(now_ns))],
             "outcomes": [asdict(each) for at, each in self._outcomes.values() if at > since],
         }
 
@@ -120,9 +120,16 @@ class Peers:
         try:
             if news["format"] != FORMAT:
                 raise InputError(f"{news['name']} is of another release: run the same on each node")
-            is_here = news["frame_id"] == self.frame_id and news["node"] != self._id
-            if is_here and abs(news["stamp_ns"] - now_ns) < _CLOCK_SLACK_NS:
+            is_here = news["frame_id"].lstrip("/") == self.frame_id.lstrip("/")
+            if not is_here or news["node"] == self._id:
+                return
+            if (skew_ns := abs(news["stamp_ns"] - now_ns)) < _CLOCK_SLACK_NS:
                 self._take(news, now_ns)
+            elif news["stamp_ns"] and now_ns:  # Simulated time is 0 until /clock comes.
+                raise InputError(
+                    f"the clock of {news['name']} is {skew_ns / 1e9:.0f} s from this node's, so "
+                    "they do not share claims: synchronise the clocks, or set peers_topic"
+                )
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"a message is not from a picking node ({error!r})") from error
 
@@ -151,19 +158,20 @@ class Peers:
             del self._outcomes[oldest]
             self._own.discard(oldest)
 
+    def _orphans(self, now_ns: int) -> list[Booking]:
+        """Silent peers' claims. They are passed on, so that a node which starts again has them."""
+        silent = (peer for peer in self._peers.values() if peer.missed > _MOST_MISSED)
+        left = {b.claim: b for peer in silent for b in peer.bookings if b.lapse_ns >= now_ns}
+        return [booking for booking in left.values() if booking.is_granted]
+
     def _live(self) -> list[_Peer]:
         return [peer for peer in self._peers.values() if peer.missed <= _MOST_MISSED]
 
 
-def _point(values: Any) -> Point:
-    x, y, z = map(float, values)
-    return x, y, z
-
-
 def _booking(start: Any, center: Any, radius: Any, lapse_ns: Any, **rest: Any) -> Booking:
     return Booking(
-        start=_point(start),
-        center=_point(center),
+        start=point(start),
+        center=point(center),
         radius=float(radius),
         lapse_ns=int(lapse_ns),
         **rest,
@@ -171,4 +179,4 @@ def _booking(start: Any, center: Any, radius: Any, lapse_ns: Any, **rest: Any) -
 
 
 def _outcome(center: Any, stamp_ns: Any, **rest: Any) -> Outcome:
-    return Outcome(center=_point(center), stamp_ns=int(stamp_ns), **rest)
+    return Outcome(center=point(center), stamp_ns=int(stamp_ns), **rest)

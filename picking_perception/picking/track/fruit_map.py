@@ -39,9 +39,9 @@ _LAG_SHARE = 0.6
 class FruitMap:
     """Tracks lie in the map's own frame: `target_frame` as it was before any jump in odometry."""
 
-    def __init__(self, crop: Crop, first_id: int) -> None:
+    def __init__(self, crop: Crop, first_id: int, mount: MountWatch) -> None:
         self.tracker = Tracker(first_id)
-        self.base, self.mount = BaseWatch(), MountWatch()
+        self.base, self.mount = BaseWatch(), mount
         self.jump: Pose | None = None
         """`new_from_old`, if odometry jumped in the last frame."""
         self._odometry = Odometry()
@@ -70,7 +70,7 @@ class FruitMap:
         anchored = bool(settings.target_frame) or settings.camera_is_fixed
         estimates, stamp_ns = sightings.copy(), frame.stamp_ns or 0
         # Every arm's base moves with the platform, so one will do.
-        arm_frame = next(iter(settings.by_arm.values())).arm_frame
+        arm_frame = next(filter(None, (arm.arm_frame for arm in settings.by_arm.values())), "")
         self.base.observe(frame, pose, arm_frame)
         self.jump = None
         if tracking := frame.stamp_ns is not None and settings.tracking:
