@@ -1,12 +1,11 @@
 """Checks every runtime that works here against the CPU's results, and times it beside Ultralytics.
 
-    python benchmarks/detection_speed.py [--peer PYTHON] [--frames RGBD_FOLDER] [--labels DATA]
+    python -m benchmarks.detection_speed [--peer PYTHON] [--frames RGBD_FOLDER] [--labels DATA]
 
 It needs no network. PYTHON is the interpreter of an environment that has Ultralytics 8.4, and for
 a CPU also onnx, onnxslim, onnxruntime, openvino and nncf. Contestants take turns, so that a busy
-moment hits them alike. Where the package is not installed, run it from the checkout as
-`python -m benchmarks.detection_speed`: torch's runtime needs only timm, safetensors, OpenCV, Pillow
-and PyYAML beside torch.
+moment hits them alike. The package need not be installed: torch's runtime needs only timm,
+safetensors, OpenCV, Pillow and PyYAML beside torch. With `--frames`, `replay` is a contestant too.
 """
 
 import argparse
@@ -22,6 +21,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from benchmarks import replay_speed
 from picking_perception.core.errors import PickingError
 from picking_perception.detection.comparison import LEAST_AGREEMENT, Agreement
 from picking_perception.detection.detector import Detector
@@ -34,6 +34,7 @@ from picking_perception.simulation import SimulatedCamera, d435_color, facing_ro
 
 SIZES = ((848, 480), (1280, 720), (1920, 1080))
 ROUNDS, FRAMES_A_ROUND, WARM_UP_FRAMES = 4, 25, 5
+REPLAYED_FRAMES = 240
 MOST_AP50_LOSS = 0.01
 HERE = Path(__file__).resolve().parent
 
@@ -115,9 +116,15 @@ def peer_timers(python, folder):
     on_gpu, on_cpu = ["cuda-fp16", "cuda-fp32"], ["onnx", "openvino", "openvino-int8"]
     return {
         f"Ultralytics {name} {runtime}": partial(peer_times, peer, name, runtime)
-        for name in ("yolo11n", "yolo26n")
+        for name in ("yolo11n-seg", "yolo26n-seg")
         for runtime in (on_gpu if gpu_is_present() else on_cpu)
     }
+
+
+def replay_times(bags, model, file, count):
+    """The mean time of a frame from a bag to `--jsonl`, without start-up."""
+    short, long = (replay_speed.measure(bag, [f"--model={model}"])[0] for bag in bags)
+    return [(long - short) / REPLAYED_FRAMES]
 
 
 def race(timers, file):
@@ -134,11 +141,14 @@ def race(timers, file):
     return {name: np.percentile(1000 * np.array(t), (50, 99)).tolist() for name, t in times.items()}
 
 
-def show_times(timers, images, folder):
+def show_times(timers, images, folder, args):
     results = []
     for size in SIZES:
         resized = [cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in images]
         np.save(folder / "frames.npy", [resized[n % len(resized)] for n in range(FRAMES_A_ROUND)])
+        if args.frames:
+            bags = replay_speed.write_bags(folder, args.frames, REPLAYED_FRAMES, size)
+            timers["replay: from a bag to targets"] = partial(replay_times, bags, args.model)
         results.append(race(timers, folder / "frames.npy"))
     rows = [[name, *(figure for result in results for figure in result[name])] for name in timers]
     header = ["ms a frame", *(title for w, h in SIZES for title in (f"{w}x{h}", "p99"))]
@@ -164,11 +174,7 @@ def main(args, folder):
         largest = max(small_sizes[0])
         small = Detector(settings.updated({"largest_input": largest}))
         timers[f"{name}, largest_input {largest}"] = partial(our_times, small)
-    show_times(timers | (peer_timers(args.peer, folder) if args.peer else {}), images, folder)
-    if args.frames:
-        print("\nreplay at 848x480", flush=True)
-        replay = [HERE / "replay_speed.py", args.frames, f"--model={args.model}"]
-        subprocess.run([sys.executable, *replay], check=True)
+    show_times(timers | (peer_timers(args.peer, folder) if args.peer else {}), images, folder, args)
     sys.exit("; ".join(faults) or None)
 
 

@@ -1,7 +1,7 @@
 """Times Ultralytics for detection_speed.py, in an environment of its own. It is AGPL.
 
-Its nano networks are built from their own configuration files, so no download is needed. Their
-weights are random, which costs the network the same and leaves it no boxes to suppress.
+Its nano segmentation networks are built from their own configuration files, so nothing is fetched.
+Their weights are random, which costs the network the same and leaves it no boxes or masks to make.
 It writes its exports into the working folder.
 """
 
@@ -48,7 +48,7 @@ def load(name, runtime, frames):
     else:
         int8 = {"quantize": precision, "data": calibration_set(frames)} if precision else {}
         exported = Path(model.export(format=kind, imgsz=SIZE, device="cpu", **int8))
-        model = YOLO(shutil.move(exported, f"timed-{exported.name}"), "detect")
+        model = YOLO(shutil.move(exported, f"timed-{exported.name}"), "segment")
         options = {"device": "cpu"}
     return lambda frame: model.predict(frame, imgsz=SIZE, verbose=False, **options)
 

@@ -79,6 +79,7 @@ class Pipeline:
             self._mask = ImageMask(settings.image_mask) if settings.image_mask else None
         self._settings = settings
         self.claims.reconfigure(settings)
+        self._look_afresh()
         anchors = ("target_frame", "camera_is_fixed", "tracking", "arms")
         if any(getattr(settings, name) != getattr(old, name) for name in anchors):
             self.reset()
@@ -160,8 +161,7 @@ class Pipeline:
 
     def report(self, success: bool, now_ns: int, arm: str = "") -> None:
         self.claims.report(arm, success, now_ns)
-        for chooser in self._choosers.values():
-            chooser.look_afresh()
+        self._look_afresh()
 
     def release(self, now_ns: int, arm: str = "") -> None:
         self.claims.release(arm, now_ns)
@@ -182,6 +182,10 @@ class Pipeline:
         self._fruit_map = FruitMap(self._crop, first_id, self._mount)
         self._choosers = {arm: Chooser(self._crop) for arm in self._settings.by_arm}
         self.offers, self._sensor, self._trusted_ns = {}, None, 0
+
+    def _look_afresh(self) -> None:
+        for chooser in self._choosers.values():
+            chooser.look_afresh()
 
     def _pose_of(self, sensor: Sensor) -> Pose:
         """`target_from_camera`."""

@@ -4,6 +4,8 @@ import numpy as np
 
 from picking_perception.core.arrays import Floats, Pose
 
+_LEVI_CIVITA = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)
+
 
 def transformed(pose: Pose, points: Floats) -> Floats:
     return points @ pose[:3, :3].T + pose[:3, 3]
@@ -55,7 +57,12 @@ def distances_to_segments(points: Floats, ends: Floats) -> Floats:
 
 def cross_matrices(vectors: Floats) -> Floats:
     """For each of `vectors` (..., 3), the matrix that gives its cross product with another."""
-    return np.asarray(np.cross(np.eye(3), vectors[..., None, :]))
+    return np.asarray(vectors @ _LEVI_CIVITA).reshape(*vectors.shape, 3)
+
+
+def cross(first: Floats, second: Floats) -> Floats:
+    """Of rows (n, 3). On a few rows, NumPy's own takes five times as long."""
+    return np.asarray(cross_matrices(first) @ second[..., None])[..., 0]
 
 
 def squared_distances(first: Floats, second: Floats) -> Floats:
@@ -78,7 +85,7 @@ def orientations(approaches: Floats, up: Floats) -> Floats:
     level = up - approaches * (approaches @ up)[:, None]
     level[dot(level, level) < 1e-12] = up[[1, 2, 0]]  # any X suits an upright approach
     x, z = unit(level), approaches
-    y = z[:, [1, 2, 0]] * x[:, [2, 0, 1]] - z[:, [2, 0, 1]] * x[:, [1, 2, 0]]
+    y = cross(z, x)
     # This matrix is 4 q q^T; its row with the largest diagonal gives q most exactly.
     rotation = np.stack([x, y, z], axis=2)
     trace = traces(rotation)

@@ -62,7 +62,7 @@ class Detector:
         first, passed_over = self._choose(settings, size)
         self._networks = {first.size: first}
         self._runtime, self.precision = first.runtime, first.precision
-        self.runtime_name = first.runtime.name
+        self.runtime_name, self.is_on_gpu = first.runtime.name, first.runtime.on_gpu
         how = "the fastest that works" if settings.runtime == "auto" else "asked for by name"
         self.runtime_reason = "; ".join([f"{how}, in {first.precision}", *passed_over])
         if not first.runtime.on_gpu and gpu_is_present():

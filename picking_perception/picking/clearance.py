@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from picking_perception.core.arrays import Bools, Floats, Ints
-from picking_perception.core.geometry import dot, lengths, squared_distances, unit
+from picking_perception.core.geometry import cross, dot, lengths, squared_distances, unit
 from picking_perception.core.scene import Material
 from picking_perception.picking.color import color_codes
 from picking_perception.picking.gripper import Section
@@ -161,10 +161,10 @@ def _covering_planes(
     sights = unit(middles)
     cosines = dot(directions, sights)
     # The small shift gives a path that lies along the line of sight a way to slant too.
-    across = unit(np.cross(sights, directions + np.array([1e-6, 0, 0])))
+    across = unit(cross(sights, directions + np.array([1e-6, 0, 0])))
     halves = widths + np.sqrt(np.abs(1 - cosines**2)) * extents / 2
     nearness = 1 - np.abs(cosines) * extents / 2 / lengths(middles)
-    spans = np.stack([np.cross(across, sights) * halves[:, None], across * widths[:, None]], axis=1)
+    spans = np.stack([cross(across, sights) * halves[:, None], across * widths[:, None]], axis=1)
     spans /= np.maximum(nearness, 1 / _MOST_MAGNIFIED)[:, None, None]
     return middles, spans, section._replace(end=section.start + extents)
 

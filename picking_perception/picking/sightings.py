@@ -29,6 +29,7 @@ SIGHTING = np.dtype(
 class Fruit:
     """The located fruit of a frame, as best known, in the camera's frame."""
 
+    stamp_ns: int | None
     ids: Ints
     estimates: Array
     """Of type SIGHTING."""

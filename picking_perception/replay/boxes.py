@@ -2,8 +2,11 @@
 
 import os
 import time
-from collections.abc import Callable, Generator, Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from itertools import cycle
 from typing import NamedTuple
 
 from picking_perception.core.arrays import Image
@@ -11,9 +14,11 @@ from picking_perception.core.detections import Detections
 from picking_perception.core.errors import InputError
 from picking_perception.core.frame import Frame, LostFrame
 from picking_perception.core.scene import SceneMap
+from picking_perception.detection.detector import Detector
 from picking_perception.settings import Settings
 
-_PLENTY_OF_CORES = 5
+_MOST_STREAMS = 4
+Finder = Callable[[Frame], Detections]
 
 
 class Boxed(NamedTuple):
@@ -22,24 +27,38 @@ class Boxed(NamedTuple):
     timings: dict[str, float]
 
 
-def leaving_a_core(settings: Settings) -> Settings:
-    """The network's threads wait for each other, so none may share the core that picks."""
-    cores = len(os.sched_getaffinity(0))
-    if settings.threads or cores >= _PLENTY_OF_CORES:
-        return settings
-    return settings.updated({"threads": max(cores - 1, 1)})
+def with_one_thread(settings: Settings) -> Settings:
+    """A network's threads wait for each other, so on a CPU each frame gets a core to itself."""
+    return settings if settings.threads else settings.updated({"threads": 1})
+
+
+def stream_count(settings: Settings, detector: Detector) -> int:
+    """How many frames to detect at once. A user who sets `threads` gets no more than those."""
+    if settings.threads or detector.is_on_gpu:
+        return 1
+    return min(len(os.sched_getaffinity(0)), _MOST_STREAMS)
 
 
 def with_boxes(
-    frames: Iterable[Frame | LostFrame], detect: Callable[[Frame], Detections]
+    frames: Iterable[Frame | LostFrame], finders: Sequence[Finder]
 ) -> Generator[Boxed | LostFrame, None, None]:
-    for frame in frames:
-        yield frame if isinstance(frame, LostFrame) else _detected(frame, detect)
+    """In order. The finders take turns, and none is given a frame before it has done its last."""
+    pending: deque[Future[Boxed | LostFrame]] = deque()
+    with ThreadPoolExecutor(len(finders), "detect") as pool:
+        for frame, find in zip(frames, cycle(finders)):
+            if len(pending) == len(finders):
+                yield pending.popleft().result()
+            pending.append(pool.submit(_detected, frame, find))
+        yield from (future.result() for future in pending)
+
+
+def found_boxes(detector: Detector) -> Finder:
+    return lambda frame: detector.detect(frame.color)
 
 
 def given_boxes(
     given: Mapping[int, Detections], scene_of: Callable[[Image], SceneMap | None]
-) -> Callable[[Frame], Detections]:
+) -> Finder:
     """The scene map is drawn all the same, wherever there is a path to check."""
 
     def boxes_of(frame: Frame) -> Detections:
@@ -51,7 +70,9 @@ def given_boxes(
     return boxes_of
 
 
-def _detected(frame: Frame, detect: Callable[[Frame], Detections]) -> Boxed | LostFrame:
+def _detected(frame: Frame | LostFrame, detect: Finder) -> Boxed | LostFrame:
+    if isinstance(frame, LostFrame):
+        return frame
     start = time.perf_counter()
     try:
         return Boxed(frame, detect(frame), {"detect": time.perf_counter() - start})

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,11 @@ from picking_perception.detection.loading import model_for
 from picking_perception.pipeline import Pipeline
 from picking_perception.replay.boxes import (
     Boxed,
+    found_boxes,
     given_boxes,
-    leaving_a_core,
+    stream_count,
     with_boxes,
+    with_one_thread,
 )
 from picking_perception.replay.given import read_detections
 from picking_perception.replay.outputs import Destinations, Outputs
@@ -44,20 +47,27 @@ def replay(
         # The recording is opened on its thread while the model loads on this one.
         frames = stack.enter_context(read_ahead(recorded_frames(recording, settings, faults.add)))
         given: dict[int, Detections] = {}
-        own = leaving_a_core(settings)
+        own = with_one_thread(settings)
         if detections:
             model = model_for(settings)
             given = read_detections(detections, model.crop.labels)
-            detector = stack.enter_context(Detector(own) if model.maps_scene else scene_mapper(own))
-            runtime, find = f"none: {detections.name}", given_boxes(given, detector.scene_of)
+            load = partial(Detector if model.maps_scene else scene_mapper, own)
         else:
-            detector = stack.enter_context(Detector(own, with_scene=bool(settings.depth_topic)))
+            load = partial(Detector, own, with_scene=bool(settings.depth_topic))
+        detector = stack.enter_context(load())
+        if detections:
+            runtime = f"none: {detections.name}"
+        else:
             model, runtime = detector.model, detector.runtime_name
-            find = lambda frame: detector.detect(frame.color)  # noqa: E731
         for warning in detector.warnings:
             faults.add(warning)
-        # The next frames are detected on a third thread, while this one picks and writes.
-        boxed = stack.enter_context(read_ahead(with_boxes(frames, find)))
+        others = [stack.enter_context(load()) for _ in range(stream_count(settings, detector) - 1)]
+        finders = [
+            given_boxes(given, each.scene_of) if detections else found_boxes(each)
+            for each in (detector, *others)
+        ]
+        # The next frames are detected on other threads, while this one picks and writes.
+        boxed = stack.enter_context(read_ahead(with_boxes(frames, finders)))
         facts = {"model": model.name, "runtime": runtime, "version": version()}
         outputs = Outputs(destinations, stack, recording.resolve().name, facts, settings)
         views = Views(model.crop, settings.sure_score, is_tracking=settings.tracking)

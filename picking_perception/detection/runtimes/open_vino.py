@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from picking_perception.core.arrays import Array
+from picking_perception.detection.decode import PROTOTYPES
 from picking_perception.detection.runtimes.cache import Prepared
 from picking_perception.detection.runtimes.processor import processor_facts
 from picking_perception.detection.runtimes.session import Job, Session
@@ -19,15 +20,26 @@ import openvino  # noqa: E402
 # One for the life of the process. Each swaps in a signal stack of its own and swaps the old one
 # back as it ends, so two that end out of order make the next Ctrl-C a segmentation fault.
 _CORE = openvino.Core()
+_BY_PIXEL, _BY_CHANNEL = [0, 2, 3, 1], [0, 3, 1, 2]
+
+
+def _with_prototypes_by_pixel(graph: bytes) -> Any:
+    """As its convolutions leave them. To put channels first would take 4% of the network's time."""
+    model = _CORE.read_model(graph)
+    steps = openvino.preprocess.PrePostProcessor(model)
+    for place, output in enumerate(model.outputs):
+        if PROTOTYPES in output.names:
+            steps.output(place).postprocess().convert_layout(_BY_PIXEL)
+    return steps.build()
 
 
 def _compiled(graph: bytes, options: Mapping[str, object]) -> Any:
     """Compiling is most of a start. OpenVINO's own cache neither checks its files nor prunes."""
-    cached = Prepared.of(graph, openvino.get_version(), options, processor_facts())
+    cached = Prepared.of(graph, _BY_PIXEL, openvino.get_version(), options, processor_facts())
     if stored := cached.read():
         with suppress(RuntimeError):  # Then it is compiled anew.
             return _CORE.import_model(stored, "CPU", options)
-    compiled = _CORE.compile_model(_CORE.read_model(graph), "CPU", options)
+    compiled = _CORE.compile_model(_with_prototypes_by_pixel(graph), "CPU", options)
     with suppress(RuntimeError):  # Not every network can be exported.
         compiled.export_model(exported := io.BytesIO())
         cached.write(exported.getvalue())
@@ -54,4 +66,7 @@ class OpenVinoSession(Session):
 
     def run(self) -> Mapping[str, Array]:
         results = self._request.infer(share_outputs=True).to_tuple()
-        return {name: results[place] for name, place in self._places.items()}
+        outputs = {name: results[place] for name, place in self._places.items()}
+        if PROTOTYPES in outputs:
+            outputs[PROTOTYPES] = outputs[PROTOTYPES].transpose(_BY_CHANNEL)
+        return outputs

@@ -9,7 +9,7 @@ from picking_perception.core.arrays import Bools, Floats
 from picking_perception.core.crop import Crop
 from picking_perception.core.geometry import error_bounds, lengths, squared_distances, unit
 from picking_perception.core.reasons import RANKS, Reason, status_of
-from picking_perception.picking.choose.approach import find_paths
+from picking_perception.picking.choose.approach import PathFinder
 from picking_perception.picking.choose.steadiness import Steadiness
 from picking_perception.picking.choose.support import resting
 from picking_perception.picking.handover.claims import History
@@ -66,11 +66,12 @@ class Chooser:
         self._unstated = np.array([not crop.is_for_picking(kind) for kind in crop.classes])
         self._steadiness = Steadiness()
         self._ranks: dict[int, int] = {}
-        self._paths: dict[int, int] = {}
+        self._paths = PathFinder()
 
     def look_afresh(self) -> None:
         """The scene has changed, so a verdict that changes is news."""
         self._steadiness = Steadiness()
+        self._paths.look_afresh()
 
     def choose(
         self,
@@ -82,6 +83,7 @@ class Chooser:
         up: Floats,
     ) -> Choice:
         self._steadiness.next_frame()
+        self._paths.next_frame(fruit.stamp_ns)
         estimates, ids = fruit.estimates, fruit.ids.tolist()
         centers, diameters, places = (
             estimates["center"],
@@ -134,12 +136,10 @@ class Chooser:
         if len(rows := np.flatnonzero([reason is None for reason in reasons])):
             candidates = fruit.ids[rows].tolist()
             spheres = np.column_stack([centers[rows], diameters[rows] / 2])
-            previous = np.array([self._paths.get(i, -1) for i in candidates])
             errors = bounds[0, rows] / 2
-            paths = find_paths(
-                sensor, settings, spheres, errors, fruit.others, previous, was_refused[rows], up
+            paths = self._paths.find(
+                sensor, settings, candidates, spheres, errors, fruit.others, was_refused[rows], up
             )
-            self._paths = dict(zip(candidates, paths.choices.tolist(), strict=True))
             approaches[rows] = paths.directions
             costs[rows] += 0.1 * paths.clutter + 0.05 * bounds[-1, rows] / tolerance
             costs[rows] += _crowding(spheres, fruit.others)

@@ -27,7 +27,7 @@ _MEASURED = {
 """The verdicts that noise can change."""
 _PATIENCE = (4, 6, 40, 150)
 """Frames in a row that must agree to change a refusal, by how often there has been a new one."""
-_NEW_VIEW = 0.015
+NEW_VIEW = 0.015
 """Metres that a fruit must move in the camera's frame for a change to be news, and not noise."""
 _ABSENT, _FORGOTTEN = 30, 300
 """Frames."""
@@ -84,6 +84,4 @@ class Steadiness:
         verdict = self._verdicts.get(fruit_id)
         holds = verdict and verdict.shown in _MEASURED and not verdict.is_in_passing
         holds = holds and self._seen[fruit_id] > self._frame - _ABSENT
-        return (
-            verdict if verdict and holds and math.dist(verdict.place, place) < _NEW_VIEW else None
-        )
+        return verdict if verdict and holds and math.dist(verdict.place, place) < NEW_VIEW else None

@@ -130,6 +130,7 @@ class FruitMap:
         solid[rows[tracked]] = True
         solid &= traces(tracks["covariance"]) < others[:, 3] ** 2
         return Fruit(
+            stamp_ns=frame.stamp_ns,
             ids=ids,
             estimates=estimates,
             classes=classes,
