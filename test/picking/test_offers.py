@@ -161,3 +161,22 @@ def test_reach_with_no_arm_frame_is_measured_from_the_camera(make_stage):
     stage.fruit((0, 0, 1.1))
     assert stage.still().reasons == ("reach",)
     assert "arm_frame" in stage.pipeline.warnings[0]
+
+
+@pytest.mark.parametrize(("distance", "reason"), [(0.55, None), (0.3, "unseen")])
+def test_the_robot_may_stand_in_a_path_but_not_hide_it_from_afar(make_stage, distance, reason):
+    box = f"wrist -0.1 -0.1 {distance - 0.05} 0.1 0.1 {distance + 0.05}"
+    stage = make_stage(keep_out=(box,), approach_cone=0.0, gripper_radius=0.05)
+    stage.fruit((0, 0, 0.7))
+    stage.add((0, 0.08 * distance, distance), (0.06, 0.04 * distance, 0.01), (120, 120, 125))
+    assert stage.still().reasons == (reason,)
+
+
+def test_at_30_hz_a_branch_withdraws_an_offer_in_the_frame_that_first_shows_it(make_stage):
+    for frames in (4, 5, 6):
+        stage = make_stage(target_frame="rest", approach_cone=0.0)
+        stage.frame_ns = 10**9 // 30
+        stage.fruit((0, 0, 0.7))
+        assert stage.look(frames=frames).reasons == (None,)
+        stage.branch((0, 0.01, 0.6))
+        assert stage.look().reasons == ("wood",)

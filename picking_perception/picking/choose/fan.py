@@ -23,7 +23,10 @@ from picking_perception.picking.settings import PickingSettings
 
 _RAYS = 600
 _HOLE = 0.25
-"""What a hole counts for. Most are sky, or the stereo shadow of something that is itself seen."""
+"""What a hole counts for, unless it shows something rigid. Most are sky, or a leaf's shadow."""
+_TIP, _TIP_WEIGHT = 0.02, 4
+"""Rays that leave a path within those metres of its tip count so many times: twigs and
+neighbouring fruit crowd round a fruit. Set on simulated canopies."""
 _SURROUNDINGS = 0.02
 """Wood this near a path does not block it, but another path is preferred."""
 _WOOD_DEPTH = 0.04
@@ -114,6 +117,7 @@ def _table(distance_step: int, size_step: int, gripper: Gripper, cone: float) ->
         leaves = np.minimum((b + root) / a, (section.start[0] - MARGIN - widening - base) / rate)
         crosses = (squared > 0) & (leaves > enters)
         volumes = crosses * (leaves**3 - enters**3) * _AREAS[:, None]
+        volumes *= np.where(leaves * rate + base < section.start[0] + _TIP, _TIP_WEIGHT, 1)
         return np.where(crosses, leaves, -1), volumes, np.where(crosses, enters, np.inf)
 
     each = np.array([[crossings(s, widening) for widening in (0, _SURROUNDINGS)] for s in sections])
@@ -144,16 +148,18 @@ def look_along(
     samples, reach = sensor.read_around(centers, plane, _PATTERN)
     measured = reach > 0
     materials = sensor.scene.at(samples.pixels)
-    short = (reach < 1) & ~samples.robot
+    short = reach < 1
 
     def points_at(chosen: Bools) -> Floats:
         rows, rays = chosen.nonzero()
         on_plane = centers[rows] + np.einsum("kn,nkd->nd", _PATTERN.offsets[:, rays], plane[rows])
         return np.asarray(on_plane * reach[rows, rays, None])
 
-    if sensor.keep_out:
-        near = short & measured
-        short[near] = ~sensor.is_robot(points_at(near))
+    is_robot = short & measured & bool(sensor.keep_out)
+    is_robot[is_robot] = sensor.is_robot(points_at(is_robot))
+    if samples.robot.any():  # The image mask has no depth.
+        is_robot |= samples.robot
+        np.copyto(reach, (settings.least_range / distances)[:, None], "unsafe", samples.robot)
 
     # The fruit itself is no obstacle. Only the innermost rays can meet it.
     disc = np.s_[:, : np.searchsorted(_RADII, _DISC * (radii / spans).max()) + 1]
@@ -162,7 +168,7 @@ def look_along(
     skin = np.square(sideways * reach[disc]) + np.square(np.minimum(forward, 0)) < _SKIN_SLACK**2
     skin &= measured[disc] & short[disc]
     short[disc] &= ~(skin | ((sideways < 1) & ~measured[disc] & ~samples.outside[disc]))
-    rigid = short & measured & (materials != Material.LEAF)
+    rigid = short & measured & ~is_robot & (materials != Material.LEAF)
     codes = color_codes(sensor.colors(samples.pixels[:, :, disc[1]]))
     rigid[disc] &= ~(looks_like_skin(codes, materials[disc], skin) & (sideways < _DISC))
     rigid[rigid] = ~gives_way(sensor, samples.pixels[:, rigid], points_at(rigid))
@@ -170,7 +176,8 @@ def look_along(
     reach[rigid] *= to_front(sensor, samples.pixels[:, rigid], hits)[:, 2] / hits[:, 2]
 
     amounts = np.empty((len(spheres), 2, _RAYS), np.float32)
-    amounts[:, 0] = _HOLE + np.float32(1 - _HOLE) * (measured | samples.outside)
+    is_hole = ~(measured | samples.outside | samples.robot) & (materials != Material.RIGID)
+    amounts[:, 0] = 1 - np.float32(1 - _HOLE) * is_hole
     amounts[:, 1] = rigid
     totals = np.empty((len(spheres), 2, 2 * len(TILTS)), np.float32)
     wood_on = np.empty((len(spheres), len(TILTS)), int)
@@ -178,10 +185,12 @@ def look_along(
         rays = short[row].nonzero()[0]
         ends = reach[row].take(rays)[:, None]
         stopped = ends < table.limits.take(rays, axis=0)
-        weights = table.weights.take(rays, axis=0)
-        weights *= stopped
         # Wood that stands well before a path only hides it, as a leaf would.
         near = ends > table.entries.take(rays, axis=0)
+        # The robot may stand in its own path. From further off it hides it, as anything does.
+        stopped[:, : len(TILTS)] &= ~(near & is_robot[row].take(rays)[:, None])
+        weights = table.weights.take(rays, axis=0)
+        weights *= stopped
         wood_on[row] = (stopped[:, : len(TILTS)] & near)[rigid[row].take(rays)].sum(axis=0)
         totals[row] = amounts[row].take(rays, axis=1) @ weights
     unseen, _, _, wood_near = totals.reshape(len(spheres), 4, -1).transpose(1, 0, 2)
