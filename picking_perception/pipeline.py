@@ -14,6 +14,7 @@ from picking_perception.core.frame import Frame
 from picking_perception.core.geometry import inverted, orientations, transformed, unit
 from picking_perception.core.reasons import RANKS, Reason, status_of
 from picking_perception.core.scene import SceneMap
+from picking_perception.core.spheres import Spheres
 from picking_perception.core.targets import Census, Targets
 from picking_perception.detection.grading import graded
 from picking_perception.picking.advice import advice, mount_advice
@@ -174,8 +175,7 @@ class Pipeline:
         if not (sensor := self._sensor):
             return None
         pose = self._pose_of(sensor)
-        claimed = np.concatenate([np.empty((0, 4)), *(held.spheres for held in self.claims.held)])
-        claimed[:, :3] = transformed(inverted(pose), claimed[:, :3])
+        claimed = Spheres.joined(held.spheres for held in self.claims.held).moved(inverted(pose))
         return lambda: (points := find_obstacles(sensor, claimed), transformed(pose, points))
 
     def _start(self, first_id: int) -> None:
@@ -299,10 +299,7 @@ class Pipeline:
         histories = self.claims.histories(arm, fruit.ids, centers, diameters, now_ns)
         up = self._up @ pose[:3, :3]
         choice = self._choosers[arm].choose(fruit, sensor, people, settings, histories, up)
-        spheres, approaches = (
-            np.column_stack([centers, diameters / 2]),
-            choice.approaches @ pose[:3, :3].T,
-        )
+        spheres, approaches = Spheres(centers, diameters / 2), choice.approaches @ pose[:3, :3].T
         for row in self.claims.crossed(arm, spheres, approaches, now_ns).nonzero()[0].tolist():
             choice.reasons[row] = choice.reasons[row] or Reason.OTHER_ARM
         said = advice(settings, self._crop, choice.reasons, self._mount.error)

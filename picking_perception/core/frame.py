@@ -8,6 +8,9 @@ import numpy as np
 from picking_perception.core.arrays import Array, Image, Ints, Pose
 from picking_perception.core.camera import Camera
 
+NANOSECOND = 1e-9
+"""In seconds. Stamps are whole nanoseconds."""
+
 
 @dataclass(frozen=True)
 class Depth:

@@ -4,6 +4,8 @@ import numpy as np
 
 from picking_perception.core.arrays import Floats, Pose
 
+TINY = 1e-9
+"""Keeps a divisor from being zero."""
 _LEVI_CIVITA = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)
 
 

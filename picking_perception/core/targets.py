@@ -7,6 +7,7 @@ import numpy as np
 from picking_perception.core.arrays import Array, Floats, Ints
 from picking_perception.core.detections import Detections
 from picking_perception.core.reasons import Reason, Status, status_of
+from picking_perception.core.spheres import Spheres
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,9 +50,8 @@ class Targets:
         return tuple(map(status_of, self.reasons))
 
     @property
-    def spheres(self) -> Floats:
-        """(n, 4): each centre and radius."""
-        return np.column_stack([self.centers, self.diameters / 2])
+    def spheres(self) -> Spheres:
+        return Spheres(self.centers, self.diameters / 2)
 
     def withheld(self, fault: str | None) -> "Targets":
         """With a fault, the same fruit with none on offer."""

@@ -6,8 +6,9 @@ from functools import cache
 import numpy as np
 
 from picking_perception.core.arrays import Bools, Floats, Ints
-from picking_perception.core.geometry import cross, dot, lengths, squared_distances, unit
+from picking_perception.core.geometry import TINY, cross, dot, lengths, unit
 from picking_perception.core.scene import Material
+from picking_perception.core.spheres import Spheres
 from picking_perception.picking.color import color_codes
 from picking_perception.picking.gripper import Section
 from picking_perception.picking.rigidity import gives_way, looks_like_skin, to_front
@@ -22,6 +23,10 @@ _WIDE = 0.04
 """Metres. A path of a greater radius gets the dense one."""
 _NEAREST_SEEN = 0.06
 """Metres from the camera. Of a path that comes nearer, that part is not looked at."""
+_BLIND_SHARES = (0.1, 0.55, 1.0)
+"""Of the part of a path that is nearer than `least_range`: where a ray with no depth may end."""
+_SLANT = np.array([1e-6, 0, 0])
+"""Gives a path that lies along the line of sight a way to slant too."""
 _MOST_MAGNIFIED = 2.0
 _SKIN_SLACK, _WELL_ON_FRUIT = 1.1, 0.85
 """In the fruit's radii."""
@@ -90,21 +95,21 @@ class Look:
 def find_wood(
     sensor: Sensor,
     settings: PickingSettings,
-    spheres: Floats,
+    spheres: Spheres,
     errors: Floats,
     directions: Floats,
     margins: Floats,
     up: Floats,
 ) -> Wood:
-    """Looks along one path to each of `spheres` (n, 4: centre and radius), widened by `margins`.
+    """Looks along one path to each of `spheres`, widened by `margins`.
 
     `errors` says how far the depth of each fruit's own skin may stand out of its sphere.
     """
     counts = np.zeros((2, len(spheres)), int)
-    for section in settings.gripper.sections(spheres[:, 3], margins):
+    for section in settings.gripper.sections(spheres.radii, margins):
         ahead = section._replace(start=section.start - margins)
-        look = Look.along(sensor, spheres[:, :3], directions, up, ahead)
-        counts += _count_wood(sensor, settings.least_range, look, spheres[:, 3:], errors)
+        look = Look.along(sensor, spheres.centers, directions, up, ahead)
+        counts += _count_wood(sensor, settings.least_range, look, spheres.radii[:, None], errors)
     return Wood(*counts)
 
 
@@ -127,7 +132,7 @@ def _count_wood(
     may_be_in_path = misses < _WELL_ON_FRUIT**2
     nearest = centers[:, 2] - look.directions[:, 2] * look.section.end
     if (nearest - look.section.radius < least_range).any():
-        for share in (0.1, 0.55, 1.0):
+        for share in _BLIND_SHARES:
             depths = np.minimum(nearest + share * (least_range - nearest), least_range)
             may_be_in_path |= look.placed(rays * (depths[:, None] / rays[:, 2])[:, None])[0]
     holes &= may_be_in_path
@@ -154,14 +159,13 @@ def _covering_planes(
 ) -> tuple[Floats, Floats, Section]:
     """Each section's middle, the axes of a patch there that covers it, and the part looked at."""
     tips, widths = centers - directions * section.start[:, None], section.radius
-    room = (tips[:, 2] - _NEAREST_SEEN) / np.maximum(directions[:, 2], 1e-6)
+    room = (tips[:, 2] - _NEAREST_SEEN) / np.maximum(directions[:, 2], TINY)
     extents = np.clip(room, 0, section.end - section.start + MARGIN)
     middles = tips - directions * extents[:, None] / 2
     middles[:, 2] = np.maximum(middles[:, 2], _NEAREST_SEEN)
     sights = unit(middles)
     cosines = dot(directions, sights)
-    # The small shift gives a path that lies along the line of sight a way to slant too.
-    across = unit(cross(sights, directions + np.array([1e-6, 0, 0])))
+    across = unit(cross(sights, directions + _SLANT))
     halves = widths + np.sqrt(np.abs(1 - cosines**2)) * extents / 2
     nearness = 1 - np.abs(cosines) * extents / 2 / lengths(middles)
     spans = np.stack([cross(across, sights) * halves[:, None], across * widths[:, None]], axis=1)
@@ -171,22 +175,24 @@ def _covering_planes(
 
 def meets_fruit(
     settings: PickingSettings,
-    spheres: Floats,
+    spheres: Spheres,
     directions: Floats,
-    others: Floats,
+    others: Spheres,
     margins: Floats,
 ) -> Bools:
     """Which paths (n, k) touch another fruit, of which the camera may see only a part, or none."""
-    apart = np.sqrt(squared_distances(spheres[:, :3], others[:, :3]))
+    apart = spheres.distances_to(others)
     meets = np.zeros(directions.shape[:2], bool)
-    for start, end, radius, _ in settings.gripper.sections(spheres[:, 3], margins):
-        near = apart < np.hypot(radius, end)[:, None] + others[:, 3]
-        rows, columns = np.nonzero(near & (apart > spheres[:, 3:]))  # anything nearer is itself
-        offsets = spheres[rows, :3] - others[columns, :3]
+    for start, end, radius, _ in settings.gripper.sections(spheres.radii, margins):
+        near = apart < np.hypot(radius, end)[:, None] + others.radii
+        rows, columns = np.nonzero(
+            near & (apart > spheres.radii[:, None])
+        )  # anything nearer is itself
+        offsets = spheres.centers[rows] - others.centers[columns]
         back = (directions[rows] @ offsets[..., None])[..., 0]
         aside = np.sqrt(np.abs(apart[rows, columns, None] ** 2 - back**2))
         past_ends = np.maximum(start[rows, None] - back, back - end[rows, None])
         gaps = np.hypot(np.maximum(aside - radius[rows, None], 0), np.maximum(past_ends, 0))
-        pairs, paths = np.nonzero(gaps < others[columns, 3:])
+        pairs, paths = np.nonzero(gaps < others.radii[columns, None])
         meets[rows[pairs], paths] = True
     return meets

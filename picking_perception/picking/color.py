@@ -10,6 +10,11 @@ from picking_perception.core.arrays import Array, Bools, Floats, Ints
 _CHROMA_BINS, _LIGHT_BINS = 16, 3
 _BINS = _CHROMA_BINS**2 * _LIGHT_BINS
 _BIN_WIDTH = 0.16
+"""In the logarithm of the ratio of two channels."""
+_GREY_WARM_BIN, _GREY_COOL_BIN = 5.5, 10.5
+"""Off centre, since plants are more often red or yellow than blue."""
+_LIGHT_STEPS = (85, 160)
+_LEAST_SATURATION = 0.15
 _BLUR = sum(w * np.eye(_CHROMA_BINS, k=k, dtype="f4") for k, w in ((-1, 0.2), (0, 1), (1, 0.2)))
 _ROW_BLUR = np.kron(np.array([[1, 0.4, 0.1], [0.4, 1, 0.4], [0.1, 0.4, 1]], "f4"), _BLUR)
 
@@ -38,7 +43,7 @@ def hue_table(first: float, last: float) -> Bools:
     """Which codes have a clear hue from `first` round to `last`, in degrees."""
     hues, saturations = _hues_and_saturations()
     span = last - first if last >= first else last - first + 360
-    return np.asarray(((hues - first) % 360 <= span) & (saturations > 0.15))
+    return np.asarray(((hues - first) % 360 <= span) & (saturations > _LEAST_SATURATION))
 
 
 @cache
@@ -47,9 +52,9 @@ def _bin_table() -> Ints:
     red, green, blue = np.log(_coded_colors().T + 10)
     warm, cool = (
         np.clip(ratio / _BIN_WIDTH + middle, 0, _CHROMA_BINS - 1).astype(np.intp)
-        for ratio, middle in ((red - green, 5.5), (blue - green, 10.5))
+        for ratio, middle in ((red - green, _GREY_WARM_BIN), (blue - green, _GREY_COOL_BIN))
     )
-    light = np.digitize(_coded_colors().max(axis=1), (85, 160))
+    light = np.digitize(_coded_colors().max(axis=1), _LIGHT_STEPS)
     return np.asarray((light * _CHROMA_BINS + warm) * _CHROMA_BINS + cool, dtype=np.int16)
 
 

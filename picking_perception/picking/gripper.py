@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from picking_perception.core.arrays import Floats
+from picking_perception.core.spheres import Spheres
 
 
 class Section(NamedTuple):
@@ -43,9 +44,9 @@ class Gripper:
             found.append(Section(zeros - self.finger_reach, fruit_radii, opening, self.finger_gap))
         return found
 
-    def capsules(self, spheres: Floats, directions: Floats) -> tuple[Floats, Floats]:
+    def capsules(self, spheres: Spheres, directions: Floats) -> tuple[Floats, Floats]:
         """The two ends (n, 2, 3) and the radius of a capsule round each fruit and its path."""
-        centers, radii = spheres[:, :3], spheres[:, 3]
+        centers, radii = spheres.centers, spheres.radii
         starts = centers - directions * (radii + self.length)[:, None]
         widest = np.maximum(radii + self.finger_room, max(self.radius, self.tube_radius))
         return np.stack([starts, centers], axis=1), widest

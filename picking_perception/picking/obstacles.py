@@ -6,6 +6,7 @@ import numpy as np
 from picking_perception.core.arrays import Floats
 from picking_perception.core.geometry import squared_distances
 from picking_perception.core.scene import Material
+from picking_perception.core.spheres import Spheres
 from picking_perception.picking.rigidity import gives_way
 from picking_perception.picking.sampling import Sensor
 
@@ -19,8 +20,8 @@ _THIN = 0.03
 """Metres by which a thing must stand out on both sides, to be doubted though it is called leaf."""
 
 
-def find_obstacles(sensor: Sensor, claimed: Floats) -> Floats:
-    """One point (n, 3) in each voxel, in the camera's frame. `claimed` holds spheres (k, 4)."""
+def find_obstacles(sensor: Sensor, claimed: Spheres) -> Floats:
+    """One point (n, 3) in each voxel, in the camera's frame."""
     camera = sensor.camera
     step = max(round(_SPACING * camera.fx), 1)
     rows, columns = np.mgrid[: camera.height : step, : camera.width : step].astype(np.float32)
@@ -35,7 +36,7 @@ def find_obstacles(sensor: Sensor, claimed: Floats) -> Floats:
     voxels = np.floor(points / VOXEL).astype(np.int64) @ (1, 1 << 16, 1 << 32)
     kept = np.unique(voxels, return_index=True)[1]
     points, pixels = points[kept], pixels[:, kept]
-    on_skin = squared_distances(points, claimed[:, :3]) < np.square(claimed[:, 3] + _SKIN_SLACK)
+    on_skin = squared_distances(points, claimed.centers) < np.square(claimed.radii + _SKIN_SLACK)
     rigid = ~(on_skin.any(axis=1) | sensor.is_robot(points))
     rigid[rigid] = ~gives_way(sensor, pixels[:, rigid], points[rigid])
     return np.asarray(points[rigid])

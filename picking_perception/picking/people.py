@@ -5,8 +5,9 @@ import numpy as np
 
 from picking_perception.core.arrays import Bools, Floats
 from picking_perception.core.detections import Detections
-from picking_perception.core.geometry import distances_to_segments
+from picking_perception.core.geometry import TINY, distances_to_segments
 from picking_perception.core.scene import Material
+from picking_perception.core.spheres import Spheres
 from picking_perception.picking.sampling import Sensor
 from picking_perception.picking.settings import PickingSettings
 
@@ -42,7 +43,7 @@ def find_people(sensor: Sensor, settings: PickingSettings, detections: Detection
     # Cells on a patch's rim may have the depth of what is far behind it.
     nearness = np.divide(counts, samples.depths, np.zeros(len(rays)), where=has_depth)
     measured = np.bincount(patches, counts & has_depth)
-    distances = measured / np.maximum(np.bincount(patches, nearness), 1e-9)
+    distances = measured / np.maximum(np.bincount(patches, nearness), TINY)
     areas = measured * cell * distances**2 / (camera.fx * camera.fy)
     unmeasured = np.bincount(patches, counts & ~has_depth) * cell / (camera.width * camera.height)
     is_real = np.where(
@@ -52,9 +53,9 @@ def find_people(sensor: Sensor, settings: PickingSettings, detections: Detection
 
 
 def near_people(
-    people: Floats, settings: PickingSettings, spheres: Floats, directions: Floats
+    people: Floats, settings: PickingSettings, spheres: Spheres, directions: Floats
 ) -> Bools:
-    """Which fruit (n, 4: centre and radius), with the paths to them, are within person_distance."""
+    """Which fruit, with the paths to them, are within person_distance."""
     if not len(people):
         return np.zeros(len(spheres), bool)
     ends, widths = settings.gripper.capsules(spheres, directions)

@@ -13,6 +13,9 @@ from picking_perception.picking.sampling import inside, pose_of
 from picking_perception.picking.settings import PickingSettings
 from picking_perception.sources.images import read_image
 
+_MOST_STRETCH = 0.02
+"""The share by which a mask's shape may differ from the frame's."""
+
 
 def reachable(settings: PickingSettings, poses: Mapping[str, Pose], points: Floats) -> Bools:
     found = np.ones(len(points), bool)
@@ -38,7 +41,7 @@ class ImageMask:
         """The mask at the frame's size, which may differ from its own by a scale only."""
         if self._fitted.shape != (height, width):
             own_height, own_width = self._drawn.shape
-            if abs(own_width / own_height * height / width - 1) > 0.02:
+            if abs(own_width / own_height * height / width - 1) > _MOST_STRETCH:
                 raise SettingsError(
                     f"image_mask {self._path} is {own_width}x{own_height}, but frames are "
                     f"{width}x{height}: draw it on a frame of this camera"

@@ -11,12 +11,16 @@ from picking_perception.core.arrays import Array, Bools, Floats, Image, Pose
 from picking_perception.core.camera import Camera
 from picking_perception.core.errors import TransformError
 from picking_perception.core.frame import Depth
-from picking_perception.core.geometry import transformed
+from picking_perception.core.geometry import TINY, transformed
 from picking_perception.core.scene import SceneMap
 from picking_perception.picking.settings import Region
 
 _NEAREST, _FARTHEST = 1e-4, 1e5
 """Wide enough that depth in the wrong unit still gives fruit, whose size then tells of it."""
+_NODE_REACH = 0.85
+"""Of a pattern's extent. As with Chebyshev nodes, a little way in gives the least error."""
+_NEAREST_NODE = 0.05
+"""Of its centre's depth, so that a patch never passes behind the camera."""
 _NODES = np.array([(x, y) for y in (-1.0, 0.0, 1.0) for x in (-1.0, 0.0, 1.0)])
 
 
@@ -29,7 +33,7 @@ class Pattern:
 
     def __init__(self, offsets: Floats) -> None:
         self.offsets = offsets.astype(np.float32)
-        reach = 0.85 * np.abs(offsets).max()
+        reach = _NODE_REACH * np.abs(offsets).max()
         self.nodes = _NODES * reach
         x, y = (np.stack([t * (t - 1) / 2, 1 - t * t, t * (t + 1) / 2]) for t in offsets / reach)
         self._weights = (y[:, None] * x).reshape(9, -1).astype(np.float32)
@@ -76,7 +80,7 @@ class Sensor:
         for region in self.keep_out:
             pose = pose_of(region.frame, self.poses)
             sides = np.array([region.low, region.high])[:, None] - pose[:3, 3]
-            crossings = sides / (rays @ pose[:3, :3].T + 1e-12)
+            crossings = sides / (rays @ pose[:3, :3].T + TINY)
             enters, leaves = crossings.min(axis=0).max(axis=1), crossings.max(axis=0).min(axis=1)
             meets |= (leaves > enters) & (enters > 0) & (enters * rays[:, 2] < farthest)
         return meets
@@ -108,7 +112,7 @@ class Sensor:
         Also gives how far along each ray the depth lies, where the plane is at 1.
         """
         nodes = centers[:, None] + pattern.nodes @ spans
-        nodes[..., 2] = np.maximum(nodes[..., 2], 0.05 * centers[:, None, 2])
+        nodes[..., 2] = np.maximum(nodes[..., 2], _NEAREST_NODE * centers[:, None, 2])
         # Pixel times depth is linear on a plane, so perspective is interpolated exactly.
         nodes[..., :2] = self.pixels(nodes) * nodes[..., 2:]
         spread = pattern.spread(nodes)
@@ -156,7 +160,7 @@ def _field_of_view(camera: Camera) -> tuple[Floats, Floats]:
 def read_masks(masks: Bools, boxes: Floats, pixels: Floats) -> Bools:
     """Whether pixels (2, n, s) lie on the masks (n, m, m) that are stretched over `boxes`."""
     low = boxes[:, :2].T[..., None]
-    share = (pixels - low) / np.maximum(boxes[:, 2:].T[..., None] - low, 1e-6)
+    share = (pixels - low) / np.maximum(boxes[:, 2:].T[..., None] - low, TINY)
     within = ((share >= 0) & (share < 1)).all(axis=0)
     column = (share[0] * within * masks.shape[2]).astype(np.intp)
     row = (share[1] * within * masks.shape[1]).astype(np.intp)

@@ -6,6 +6,7 @@ import numpy as np
 
 from picking_perception.core.arrays import Array, Bools, Floats, Ints, Pose
 from picking_perception.core.geometry import transformed
+from picking_perception.core.spheres import Spheres
 
 PLAINLY_SEEN = 0.7
 """The share of a fruit that must show, for it to serve as a landmark."""
@@ -43,8 +44,8 @@ class Fruit:
     """How far it may stray from its centre, in metres."""
     keeps_moving: Bools
     """It has moved more than once of late, as a fruit that was only nudged has not."""
-    others: Floats
-    """(m, 4): centre and radius of every fruit known to be near, in view or not."""
+    others: Spheres
+    """Every fruit known to be near, in view or not."""
     mount_error: Floats
     """How far the camera's mount is seen to misplace it, in metres."""
     has_jumped: bool

@@ -10,6 +10,7 @@ import numpy as np
 from picking_perception.core.arrays import Array, Bools, Floats, Ints
 from picking_perception.core.geometry import sight_axes
 from picking_perception.core.reasons import Reason
+from picking_perception.core.spheres import Spheres
 from picking_perception.picking.choose.fan import NEARBY, TILTS, candidates, look_along
 from picking_perception.picking.choose.steadiness import NEW_VIEW
 from picking_perception.picking.clearance import MARGIN, find_wood, meets_fruit
@@ -68,17 +69,17 @@ class PathFinder:
         sensor: Sensor,
         settings: PickingSettings,
         ids: list[int],
-        spheres: Floats,
+        spheres: Spheres,
         errors: Floats,
-        others: Floats,
+        others: Spheres,
         was_refused: Bools,
         up: Floats,
     ) -> Paths:
-        """Paths to `spheres` (n, 4: centre and radius), past `others`, all in the camera's frame.
+        """Paths to `spheres`, past `others`, all in the camera's frame.
 
         `errors` says how far the depth of each fruit's own skin may stand out of its sphere.
         """
-        axes = sight_axes(spheres[:, :3])
+        axes = sight_axes(spheres.centers)
         directions = candidates(settings.approach_cone) @ axes
         fans = self._fans_of(sensor, settings, ids, spheres, errors, axes)
         hidden, wooded = fans["hidden"], fans["wooded"]
@@ -118,11 +119,11 @@ class PathFinder:
         sensor: Sensor,
         settings: PickingSettings,
         ids: list[int],
-        spheres: Floats,
+        spheres: Spheres,
         errors: Floats,
         axes: Floats,
     ) -> Array:
-        places, fans = spheres[:, :3].tolist(), self._fans
+        places, fans = spheres.centers.tolist(), self._fans
         due = [
             row
             for row, (i, place) in enumerate(zip(ids, places, strict=True))

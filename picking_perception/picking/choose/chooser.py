@@ -7,8 +7,9 @@ import numpy as np
 
 from picking_perception.core.arrays import Bools, Floats
 from picking_perception.core.crop import Crop
-from picking_perception.core.geometry import error_bounds, lengths, squared_distances, unit
+from picking_perception.core.geometry import error_bounds, lengths, unit
 from picking_perception.core.reasons import RANKS, Reason, status_of
+from picking_perception.core.spheres import Spheres
 from picking_perception.picking.choose.approach import PathFinder
 from picking_perception.picking.choose.steadiness import Steadiness
 from picking_perception.picking.choose.support import resting
@@ -25,6 +26,12 @@ _TO_SPARE = 0.1
 """The share of each limit by which a refused fruit must pass it, until the view changes."""
 _SIZE_SLACK = 0.05
 _MINORITY, _MAJORITY = 0.25, 0.5
+
+# Preferences among fruit, each as so many metres of further distance from the camera.
+_CLUTTER_COST, _ERROR_COST, _FAILURE_COST = 0.1, 0.05, 1000
+_NEIGHBOUR_COST, _BEHIND_COST = 0.03, 0.3
+_TOUCHING, _NEIGHBOURLY = 1.1, 1.4
+"""Between two centres, in the sum of their radii: a neighbour counts in full, and not at all."""
 
 
 @dataclass(frozen=True)
@@ -85,11 +92,8 @@ class Chooser:
         self._steadiness.next_frame()
         self._paths.next_frame(fruit.stamp_ns)
         estimates, ids = fruit.estimates, fruit.ids.tolist()
-        centers, diameters, places = (
-            estimates["center"],
-            estimates["diameter"],
-            estimates["center"].tolist(),
-        )
+        centers, diameters = estimates["center"], estimates["diameter"]
+        places = centers.tolist()
         was_refused = np.array(list(map(self._steadiness.is_refused, ids, places)), bool)
         spare = _TO_SPARE * was_refused
         tolerance = settings.tolerance_for(self._crop)
@@ -97,6 +101,7 @@ class Chooser:
         placed = estimates["covariance"] + np.square(mount_sigmas)[:, None, None] * np.eye(3)
         covariances = placed + np.square(fruit.swing / SHIFT_SIGMAS)[:, None, None] * np.eye(3)
         bounds = error_bounds(np.stack([estimates["covariance"], placed, covariances]))
+        own_bound, _, whole_bound = bounds
         imprecise, uncalibrated, swaying = bounds > tolerance * (1 - spare)
         hidden = estimates["visible"] < settings.min_visible * (1 + spare)
         smallest, largest = self._crop.diameter_range
@@ -135,13 +140,15 @@ class Chooser:
         approaches, costs = unit(centers), lengths(centers)
         if len(rows := np.flatnonzero([reason is None for reason in reasons])):
             candidates = fruit.ids[rows].tolist()
-            spheres = np.column_stack([centers[rows], diameters[rows] / 2])
-            errors = bounds[0, rows] / 2
+            spheres = Spheres(centers[rows], diameters[rows] / 2)
+            errors = own_bound[rows] / 2
             paths = self._paths.find(
                 sensor, settings, candidates, spheres, errors, fruit.others, was_refused[rows], up
             )
             approaches[rows] = paths.directions
-            costs[rows] += 0.1 * paths.clutter + 0.05 * bounds[-1, rows] / tolerance
+            costs[rows] += (
+                _CLUTTER_COST * paths.clutter + _ERROR_COST * whole_bound[rows] / tolerance
+            )
             costs[rows] += _crowding(spheres, fruit.others)
             lying = np.zeros(len(rows), bool)
             if not settings.pick_resting:
@@ -153,7 +160,7 @@ class Chooser:
         reasons = list(map(self._steadiness.settled, ids, places, reasons))
         offered = np.flatnonzero([reason is None for reason in reasons])
         costs[offered] = self._steadied(fruit.ids[offered].tolist(), costs[offered])
-        costs[offered] += [1000 * histories[row].failures for row in offered.tolist()]
+        costs[offered] += [_FAILURE_COST * histories[row].failures for row in offered.tolist()]
         swaying &= precise & fruit.keeps_moving
         return Choice(reasons, approaches, covariances, precise, swaying, costs)
 
@@ -165,13 +172,15 @@ class Chooser:
         return np.asarray(costs)
 
 
-def _crowding(spheres: Floats, others: Floats) -> Floats:
+def _crowding(spheres: Spheres, others: Spheres) -> Floats:
     """A cost for each touching fruit, and more if it is in front: outer fruit come first."""
-    apart = np.sqrt(squared_distances(spheres[:, :3], others[:, :3]))
+    apart = spheres.distances_to(others)
     rows, columns = np.nonzero(
-        (apart < 1.4 * (spheres[:, 3:] + others[:, 3])) & (apart > spheres[:, 3:])
+        (apart < _NEIGHBOURLY * (spheres.radii[:, None] + others.radii))
+        & (apart > spheres.radii[:, None])
     )
-    reach = spheres[rows, 3] + others[columns, 3]
-    touch = np.minimum((1.4 - apart[rows, columns] / reach) / 0.3, 1)
-    lead = (lengths(spheres[rows, :3]) - lengths(others[columns, :3])) / reach
-    return np.bincount(rows, touch * (0.03 + 0.3 * np.maximum(lead, 0)), len(spheres)) * 1.0
+    reach = spheres.radii[rows] + others.radii[columns]
+    touch = np.interp(apart[rows, columns] / reach, (_TOUCHING, _NEIGHBOURLY), (1, 0))
+    lead = (lengths(spheres.centers[rows]) - lengths(others.centers[columns])) / reach
+    costs = touch * (_NEIGHBOUR_COST + _BEHIND_COST * np.maximum(lead, 0))
+    return np.bincount(rows, costs, len(spheres)).astype(float)

@@ -12,8 +12,9 @@ from functools import lru_cache
 import numpy as np
 
 from picking_perception.core.arrays import Array, Bools, Floats
-from picking_perception.core.geometry import dot, lengths, squared_distances
+from picking_perception.core.geometry import TINY, dot, lengths, squared_distances
 from picking_perception.core.scene import Material
+from picking_perception.core.spheres import Spheres
 from picking_perception.picking.clearance import MARGIN
 from picking_perception.picking.color import color_codes
 from picking_perception.picking.gripper import Gripper, Section
@@ -100,14 +101,14 @@ def _table(distance_step: int, size_step: int, gripper: Gripper, cone: float) ->
     end, radius = max(s.end[1] for s in sections), max(s.radius[1] for s in sections)
     sines, cosines = np.sin(TILTS * cone), np.cos(TILTS * cone)
     outermost = (end * sines + radius * cosines) / np.maximum(
-        distance - end * cosines - radius * sines, 1e-6
+        distance - end * cosines - radius * sines, TINY
     )
     span = min(float(outermost.max()), _MOST_SPAN)
     rays = np.column_stack([_PATTERN.offsets.T * span, np.ones(_RAYS)]) * distance
     # The point t * ray, less the fruit's centre, lies t * rate + base back along a path's axis.
     back = -candidates(cone)
-    rate, base = np.minimum(rays @ back.T, -1e-9), -distance * back[:, 2]
-    a = np.maximum(dot(rays, rays)[:, None] - rate**2, 1e-12)
+    rate, base = np.minimum(rays @ back.T, -TINY), -distance * back[:, 2]
+    a = np.maximum(dot(rays, rays)[:, None] - rate**2, TINY)
     b = distance**2 + rate * base
 
     def crossings(section: Section, widening: float) -> tuple[Floats, ...]:
@@ -122,7 +123,7 @@ def _table(distance_step: int, size_step: int, gripper: Gripper, cone: float) ->
 
     each = np.array([[crossings(s, widening) for widening in (0, _SURROUNDINGS)] for s in sections])
     exits, volumes = each[:, :, 0].max(axis=0), each[:, 0, 1].sum(axis=0)
-    shares = volumes / (volumes.sum(axis=0) + 1e-12)
+    shares = volumes / (volumes.sum(axis=0) + TINY)
     return _Table(
         span=span,
         limits=np.hstack(exits).astype(np.float32),
@@ -133,10 +134,10 @@ def _table(distance_step: int, size_step: int, gripper: Gripper, cone: float) ->
 
 
 def look_along(
-    sensor: Sensor, settings: PickingSettings, spheres: Floats, errors: Floats, axes: Floats
+    sensor: Sensor, settings: PickingSettings, spheres: Spheres, errors: Floats, axes: Floats
 ) -> Array:
     """(fruit, paths), of type PATH."""
-    centers, radii = spheres[:, :3], spheres[:, 3]
+    centers, radii = spheres.centers, spheres.radii
     distances = lengths(centers)
     gripper = (settings.gripper, settings.approach_cone)
     tables = [

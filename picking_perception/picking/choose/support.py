@@ -9,6 +9,7 @@ import numpy as np
 from picking_perception.core.arrays import Bools, Floats
 from picking_perception.core.geometry import lengths, unit
 from picking_perception.core.scene import Material
+from picking_perception.core.spheres import Spheres
 from picking_perception.picking.sampling import Pattern, Sensor
 
 _TURNS = np.arange(16) * np.pi / 8
@@ -17,6 +18,7 @@ _RINGS = np.array([1.8, 2.8, 3.8])
 _PATTERN = Pattern(
     (np.stack([np.cos(_TURNS), np.sin(_TURNS)])[:, None] * _RINGS[:, None]).reshape(2, -1)
 )
+_OWN_SKIN = 1.2
 _OVERSHOOT, _SAG = 1.8, 0.35
 """A ray has gone through if it ends this far past its aim, and this far below the fruit."""
 _HEAP_SAG = 2.0
@@ -32,21 +34,21 @@ _UNKNOWN_PITCHES = np.radians([0, 15, 30])
 """Without a target_frame, the camera may look down by any of these."""
 
 
-def resting(sensor: Sensor, spheres: Floats, up: Floats | None) -> Bools:
-    """For `spheres` (n, 4: centre and radius). `up` is in the camera's frame, if it is known."""
+def resting(sensor: Sensor, spheres: Spheres, up: Floats | None) -> Bools:
+    """`up` is in the camera's frame, if it is known."""
     ups = (
         [up] if up is not None else [-np.array([0, np.cos(a), np.sin(a)]) for a in _UNKNOWN_PITCHES]
     )
     found = np.zeros(len(spheres), bool)
     for each in ups:
-        seen_from_above = -unit(spheres[:, :3]) @ each > _LEAST_ELEVATION
+        seen_from_above = -unit(spheres.centers) @ each > _LEAST_ELEVATION
         if len(rows := np.flatnonzero(seen_from_above & ~found)):
             found[rows] = _on_a_level(sensor, spheres[rows], each)
     return found
 
 
-def _on_a_level(sensor: Sensor, spheres: Floats, up: Floats) -> Bools:
-    centers, radii = spheres[:, :3], spheres[:, 3:]
+def _on_a_level(sensor: Sensor, spheres: Spheres, up: Floats) -> Bools:
+    centers, radii = spheres.centers, spheres.radii[:, None]
     feet, level = centers - up * radii, np.linalg.svd(up[None])[2][1:]
     spans = level * radii[..., None]
     samples, reach = sensor.read_around(feet, spans, _PATTERN)
@@ -54,7 +56,7 @@ def _on_a_level(sensor: Sensor, spheres: Floats, up: Floats) -> Bools:
     points = aims * reach[..., None]
     heights = (points - feet[:, None]) @ up / radii
     past = (reach - 1) * lengths(aims) / radii
-    counted = (reach > 0) & (lengths(points - centers[:, None]) > 1.2 * radii)
+    counted = (reach > 0) & (lengths(points - centers[:, None]) > _OWN_SKIN * radii)
     materials = sensor.scene.at(samples.pixels)
     # Fruit that are higher still only hide the level, as the middle of a heap does.
     counted &= (materials != Material.FRUIT) | (heights < _HEAP_TOP)

@@ -11,8 +11,10 @@ import numpy as np
 from picking_perception.core.arrays import Bools, Floats, Ints, Pose
 from picking_perception.core.crop import Crop
 from picking_perception.core.errors import PickingError
+from picking_perception.core.frame import NANOSECOND
 from picking_perception.core.geometry import squared_distances
 from picking_perception.core.reasons import Reason, status_of
+from picking_perception.core.spheres import Spheres
 from picking_perception.core.targets import Targets
 from picking_perception.picking.handover.bookings import Booking, Outcome, conflicts, point
 from picking_perception.picking.handover.guard import Guard, Observation
@@ -128,7 +130,7 @@ class Claims:
             found.append(History(fate, failures))
         return found
 
-    def crossed(self, arm: str, spheres: Floats, approaches: Floats, now_ns: int) -> Bools:
+    def crossed(self, arm: str, spheres: Spheres, approaches: Floats, now_ns: int) -> Bools:
         """Which of this arm's paths come too near to another arm's, of this node or another."""
         rooms = self._rooms_held.items()
         others = [each for name, each in rooms if name != arm and each.lapse_ns >= now_ns]
@@ -142,7 +144,7 @@ class Claims:
             if now_ns > hold.booking.lapse_ns:
                 self._passed_over_ns[arm, hold.fruit_id] = hold.booking.lapse_ns
                 self._end(arm, "lapsed", hold.booking.lapse_ns)
-        earliest = now_ns - self._settings.pass_over_time * 1e9
+        earliest = now_ns - self._settings.pass_over_time / NANOSECOND
         self._passed_over_ns = {key: t for key, t in self._passed_over_ns.items() if t > earliest}
 
     def ask(
@@ -253,12 +255,12 @@ class Claims:
             raise ClaimError(f"no fruit is pickable ({counts or 'none is in view'})")
         return min(offered, key=lambda row: histories[row].failures)
 
-    def _rooms(self, arm: str, spheres: Floats, approaches: Floats) -> tuple[Floats, Floats]:
+    def _rooms(self, arm: str, spheres: Spheres, approaches: Floats) -> tuple[Floats, Floats]:
         ends, radii = self._settings.by_arm[arm].gripper.capsules(spheres, approaches)
         return ends, radii + self._settings.arm_gap / 2
 
     def _lapse_ns(self, since_ns: int) -> int:
-        return since_ns + round(self._settings.claim_timeout * 1e9)
+        return since_ns + round(self._settings.claim_timeout / NANOSECOND)
 
     def _check_claimable(self, arm: str) -> None:
         if not (self._settings.target_frame or self._settings.camera_is_fixed):
@@ -273,7 +275,7 @@ class Claims:
     def _fresh(self, latest: tuple[Targets, Sensor] | None, now_ns: int) -> tuple[Targets, Sensor]:
         if latest is None or (stamp_ns := latest[0].stamp_ns) is None:
             raise ClaimError("there is no target yet: no stamped frame has been processed")
-        if abs(age := (now_ns - stamp_ns) / 1e9) > self._settings.max_target_age:
+        if abs(age := (now_ns - stamp_ns) * NANOSECOND) > self._settings.max_target_age:
             raise ClaimError(
                 f"the targets are stale: the newest frame is {age:.2f} s old, and max_target_age "
                 f"is {self._settings.max_target_age:g} s"
@@ -291,7 +293,7 @@ class Claims:
     def _end(self, arm: str, event: Event, now_ns: int) -> None:
         hold = self._holds.pop(arm)
         if hold.booking.is_granted and self._settings.withdraw_time:
-            lapse_ns = now_ns + round(self._settings.withdraw_time * 1e9)
+            lapse_ns = now_ns + round(self._settings.withdraw_time / NANOSECOND)
             self._leaving[arm] = replace(hold.booking, lapse_ns=lapse_ns, is_ended=True)
         self._book()
         if hold.booking.is_granted:
@@ -312,5 +314,5 @@ class Claims:
 
 
 def _claim_of(hold: _Hold, now_ns: int) -> Claim:
-    seconds_left = (hold.booking.lapse_ns - now_ns) / 1e9
+    seconds_left = (hold.booking.lapse_ns - now_ns) * NANOSECOND
     return Claim(hold.booking.claim, hold.guard.target, hold.guard.obstacle, seconds_left)

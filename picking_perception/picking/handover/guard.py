@@ -9,6 +9,7 @@ from picking_perception.core.arrays import Array, Floats, Pose
 from picking_perception.core.geometry import error_bounds, inverted, lengths, transformed
 from picking_perception.core.reasons import Reason
 from picking_perception.core.scene import Material
+from picking_perception.core.spheres import Spheres
 from picking_perception.core.targets import Targets
 from picking_perception.picking.clearance import MARGIN, find_wood, meets_fruit
 from picking_perception.picking.handover.intrusion import has_intruder
@@ -40,8 +41,8 @@ class Observation:
     """The fruit, if it is seen well enough to steer by."""
     sighting: Array
     """What this frame alone measures of it, however little shows: one row or none."""
-    others: Floats
-    """(m, 4): centre and radius of each known fruit, in the camera's frame, as are `people`."""
+    others: Spheres
+    """Each known fruit, in the camera's frame, as are `people`."""
     people: Floats
     up: Floats
     mount_error: float
@@ -69,12 +70,12 @@ class Guard:
 
     def check(self, view: Observation, settings: PickingSettings) -> None:
         center = transformed(inverted(view.target_from_camera), self.target.centers)
-        sphere = np.column_stack([center, self._first.diameters / 2])
+        sphere = Spheres(center, self._first.diameters / 2)
         if view.has_jumped or (view.is_jolted and not self._is_in_place(view)):
             self._lasting = Reason.JUMPED
         elif view.seen is not None and self._lasting is not Reason.JUMPED:
             self._lasting = self._follow(view.seen) or (Reason.SWAYING if view.is_swaying else None)
-        absence = None if view.seen is not None else self._absence(view, sphere[0])
+        absence = None if view.seen is not None else self._absence(view, sphere)
         self._absent_frames = self._absent_frames + 1 if absence else 0
         if self._absent_frames >= _SURE_FRAMES:
             self._lasting = self._lasting or absence
@@ -106,12 +107,12 @@ class Guard:
             )
         return None
 
-    def _absence(self, view: Observation, sphere: Floats) -> Reason | None:
+    def _absence(self, view: Observation, sphere: Spheres) -> Reason | None:
         """A view that is too poor to steer by may still show that the fruit is not there."""
         if _is_seen_through(view.sensor, sphere):
             return Reason.GONE
         allowed = np.hypot(self._tolerance, error_bounds(view.sighting["covariance"]))
-        is_elsewhere = lengths(view.sighting["center"] - sphere[:3]) > allowed
+        is_elsewhere = lengths(view.sighting["center"] - sphere.centers) > allowed
         return Reason.MOVED if is_elsewhere.any() or self._neighbours_moved(view) else None
 
     def _neighbours_moved(self, view: Observation) -> bool:
@@ -121,10 +122,10 @@ class Guard:
         return len(shifts) > 1 and shifts[(len(shifts) - 1) // 2] > self._tolerance
 
     def _in_the_way(
-        self, view: Observation, sphere: Floats, settings: PickingSettings
+        self, view: Observation, sphere: Spheres, settings: PickingSettings
     ) -> Reason | None:
         sensor, to_camera = view.sensor, inverted(view.target_from_camera)
-        center = sphere[:, :3]
+        center = sphere.centers
         direction = self._first.approaches @ to_camera[:3, :3].T
         # The path was found clear with a margin. Without it, noise alone empties no claim.
         no_margin, error = np.zeros(1), error_bounds(self._first.covariances)
@@ -140,7 +141,7 @@ class Guard:
             return Reason.REACH
         if meets_fruit(settings, sphere, direction[None], view.others, no_margin)[0, 0]:
             return Reason.FRUIT
-        if center[0, 2] < sphere[0, 3]:
+        if center[0, 2] < sphere.radii[0]:
             return None
         wood = find_wood(sensor, settings, sphere, error, direction, no_margin, view.up)
         if wood.measured[0] > _STRAY_HITS or wood.unmeasured[0]:
@@ -160,16 +161,16 @@ def _well_seen(targets: Targets) -> dict[int, list[float]]:
     return dict(zip(targets.ids[rows].tolist(), targets.centers[rows].tolist(), strict=True))
 
 
-def _is_seen_through(sensor: Sensor, sphere: Floats) -> bool:
+def _is_seen_through(sensor: Sensor, sphere: Spheres) -> bool:
     """Whether the fruit's place shows what is behind it: something farther, or the sky."""
-    *_, distance, radius = sphere
+    distance, radius = sphere.centers[0, 2], sphere.radii[0]
     if distance < 2 * radius:
         return False
-    middle = sensor.pixels(sphere[None, :3]).T
+    middle = sensor.pixels(sphere.centers).T
     probes = sensor.read(
         (middle + _PROBES * radius / distance * sensor.camera.fx).astype(np.float32)
     )
     is_far = np.isin(sensor.scene.at(probes.pixels), (Material.SKY, Material.LEAF))
-    is_far &= ~(probes.robot | sensor.may_meet_robot(sphere[None, :3], distance))
+    is_far &= ~(probes.robot | sensor.may_meet_robot(sphere.centers, distance))
     through = np.where(probes.depths > 0, probes.depths > distance, is_far)
     return bool(through.mean() > _MOST_SEEN_THROUGH)

@@ -11,6 +11,7 @@ import numpy as np
 from picking_perception.core.arrays import Bools, Floats, Pose
 from picking_perception.core.geometry import transformed
 from picking_perception.core.scene import Material
+from picking_perception.core.spheres import Spheres
 from picking_perception.picking.clearance import Look
 from picking_perception.picking.gripper import Section
 from picking_perception.picking.rigidity import gives_way
@@ -31,18 +32,18 @@ def has_intruder(
     earlier: Sensor,
     earlier_from_camera: Pose,
     settings: PickingSettings,
-    sphere: Floats,
+    sphere: Spheres,
     direction: Floats,
     up: Floats,
 ) -> bool:
-    """For one `sphere` (1, 4: centre and radius) and its approach, in the camera's frame."""
+    """For one `sphere` and its approach, in the camera's frame."""
     (ends,), width = settings.gripper.capsules(sphere, direction)
     axis = ends[0] + _ALONG * (ends[1] - ends[0])
     if not sensor.may_meet_robot(axis, axis[:, 2]).any():
         return False
-    radius = sphere[:, 3]
+    radius = sphere.radii
     beside = Section(radius, radius + settings.gripper_length, width + _BESIDE_PATH)
-    look = Look.along(sensor, sphere[:, :3], direction, up, beside)
+    look = Look.along(sensor, sphere.centers, direction, up, beside)
     near = look.placed(look.points)[0] & (look.samples.depths > 0)
     points, pixels = look.points.transpose(0, 2, 1)[near], look.samples.pixels[:, near]
     wider = tuple(

@@ -12,6 +12,7 @@ import numpy as np
 
 from picking_perception.core.arrays import Bools, Floats, Pose
 from picking_perception.core.errors import InputError
+from picking_perception.core.frame import NANOSECOND
 from picking_perception.core.geometry import transformed
 from picking_perception.picking.handover.bookings import Booking, Outcome, point
 
@@ -127,8 +128,8 @@ class Peers:
                 self._take(news, now_ns)
             elif news["stamp_ns"] and now_ns:  # Simulated time is 0 until /clock comes.
                 raise InputError(
-                    f"the clock of {news['name']} is {skew_ns / 1e9:.0f} s from this node's, so "
-                    "they do not share claims: synchronise the clocks, or set peers_topic"
+                    f"the clock of {news['name']} is {skew_ns * NANOSECOND:.0f} s from this "
+                    "node's, so they do not share claims: synchronise them, or set peers_topic"
                 )
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"a message is not from a picking node ({error!r})") from error

@@ -5,7 +5,7 @@ import numpy as np
 from picking_perception.core.arrays import Array, Bools, Floats, Ints
 from picking_perception.core.crop import Crop
 from picking_perception.core.detections import Detections
-from picking_perception.core.geometry import outer
+from picking_perception.core.geometry import TINY, outer
 from picking_perception.core.scene import Material
 from picking_perception.picking.color import hue_table
 from picking_perception.picking.locate.clusters import locate_clusters
@@ -63,7 +63,7 @@ def _ripe_share(ripe: Bools | None, codes: Ints, weights: Floats) -> Floats | fl
 
 
 def _share(chosen: Bools, weights: Floats) -> Floats:
-    return np.asarray((chosen * weights).sum(axis=1) / (weights.sum(axis=1) + 1e-9))
+    return np.asarray((chosen * weights).sum(axis=1) / (weights.sum(axis=1) + TINY))
 
 
 def _locate_singles(
@@ -81,7 +81,9 @@ def _locate_singles(
     axes = outline.axes * outline.units[:, None, None]
     sightings = np.zeros(len(detections), SIGHTING)
     sightings["center"] = guess.centers + (fit.centers[:, None] @ axes)[:, 0]
-    sightings["covariance"] = axes.transpose(0, 2, 1) @ fit.covariances @ axes + outer(guess.doubt)
+    sightings["covariance"] = axes.transpose(0, 2, 1) @ fit.covariances @ axes + outer(
+        guess.ambiguity
+    )
     sightings["diameter"] = fit.diameters * outline.units
     sightings["visible"], sightings["flat"] = fit.visible, fit.flat
     sightings["belief"] = 1

@@ -23,6 +23,25 @@ _BORDERS = np.concatenate([[0], (RINGS[1:] + RINGS[:-1]) / 2, RINGS[-1:] + 0.03]
 AREAS = np.repeat(np.diff(_BORDERS**2) / SPOKES, SPOKES).astype(np.float32)
 """The share of the guessed disc that each sample stands for."""
 
+# That a sample shows the fruit's skin. The figures here were set on simulated canopies.
+_LOG_ODDS_PER_EVIDENCE = 1.5
+_MASK_EVIDENCE, _MOST_COLOR_EVIDENCE, _UNSEEN_EVIDENCE = 1.5, 2.5, 4.0
+_ON_SPHERE_EVIDENCE, _OFF_SPHERE_EVIDENCE, _OFF_BOX_EVIDENCE = 0.8, 1.2, 3.0
+_PSEUDOCOUNT = 0.3
+"""Samples that are added to each bin of a colour histogram."""
+_SKIN_BAND = 0.2
+"""In radii: how far the skin may lie from the guessed sphere, without noise."""
+_BOX_SLACK, _BOX_FADE = 1.1, 0.3
+"""In half the box's sides: where its outside begins, and over how far that becomes sure."""
+_HIDING_LEAD, _HIDING_FADE = 0.4, 0.5
+"""The same in radii, for how far a thing must stand before the fruit's centre to hide it."""
+
+# That the outline lies between two rings, against a drop of 1 in the probability of skin.
+_CHANGE_WEIGHT, _CLEAR_CHANGE = 1.2, 60
+"""For a change of colour, and the grey levels, summed over the channels, that earn half of it."""
+_OFF_GUESS_WEIGHT = 0.5
+_LEAST_DROP, _SURE_DROP = 0.2, 0.7
+
 _STEPS = np.arange(5, len(RINGS) - 1)
 """The rings at whose inner border the outline is looked for."""
 _STEP_RADII = _BORDERS[_STEPS].astype(np.float32)
@@ -83,21 +102,17 @@ def trace_outlines(sensor: Sensor, detections: Detections, survey: Survey, guess
 
     colors = sensor.colors(samples.pixels)
     codes = color_codes(colors)
-    bins = color_bins(codes)
-    odds = (guess.skin_colors.take(bins) + 0.3) / (guess.other_colors.take(bins) + 0.3)
-    evidence = np.log(odds).clip(-2.5, 2.5)
-    band = (0.2 + 2 * guess.noise / guess.radii).astype(np.float32)[:, None]
-    heights = (np.sqrt(np.einsum("nks,nks->ns", points, points)) - 1) / band
-    # Depth edges are smeared and shifted, so a clear colour outvotes depth only near the outline.
-    evidence += (0.8 - np.square(heights)).clip(-1.2, 0.8) * measured
+    evidence = _color_evidence(codes, guess) + _depth_evidence(points, guess) * measured
     if detections.masks is not None:
-        evidence += 3 * read_masks(detections.masks, detections.boxes, samples.pixels) - 1.5
+        on_mask = read_masks(detections.masks, detections.boxes, samples.pixels)
+        evidence += np.where(on_mask, np.float32(_MASK_EVIDENCE), np.float32(-_MASK_EVIDENCE))
     boxes = survey.boxes.astype(np.float32).T[..., None]
     off_box = np.abs(2 * samples.pixels - (boxes[:2] + boxes[2:])) / (boxes[2:] - boxes[:2])
-    evidence -= (10 * np.maximum(off_box[0], off_box[1]) - 11).clip(0, 3)
-    evidence[unseen] = -4
-    skin = 1 / (1 + np.exp(-1.5 * evidence))
-    hidden = (-2 * points[:, 2] - 0.8).clip(0, 1) * measured + unseen
+    outside = (np.maximum(off_box[0], off_box[1]) - _BOX_SLACK) / _BOX_FADE
+    evidence -= _OFF_BOX_EVIDENCE * outside.clip(0, 1)
+    evidence[unseen] = -_UNSEEN_EVIDENCE
+    skin = 1 / (1 + np.exp(-_LOG_ODDS_PER_EVIDENCE * evidence))
+    hidden = ((-points[:, 2] - _HIDING_LEAD) / _HIDING_FADE).clip(0, 1) * measured + unseen
 
     edge_radii, edge_trust = _find_edges(skin, hidden, colors)
     in_box = (survey.axes @ guess.centers[..., None])[..., 0] / guess.radii[:, None]
@@ -120,6 +135,20 @@ def trace_outlines(sensor: Sensor, detections: Detections, survey: Survey, guess
     )
 
 
+def _color_evidence(codes: Ints, guess: Guess) -> Floats:
+    """A mask is coarser than the image, so the fruit's own colours sharpen its edge."""
+    bins = color_bins(codes)
+    on, off = (c.take(bins) + _PSEUDOCOUNT for c in (guess.skin_colors, guess.other_colors))
+    return np.asarray(np.log(on / off).clip(-_MOST_COLOR_EVIDENCE, _MOST_COLOR_EVIDENCE))
+
+
+def _depth_evidence(points: Floats, guess: Guess) -> Floats:
+    """Depth's edges are smeared and shifted, so a clear colour can outvote it."""
+    band = (_SKIN_BAND + 2 * guess.noise / guess.radii).astype(np.float32)[:, None]
+    heights = (np.sqrt(np.einsum("nks,nks->ns", points, points)) - 1) / band
+    return np.asarray(np.maximum(_ON_SPHERE_EVIDENCE - np.square(heights), -_OFF_SPHERE_EVIDENCE))
+
+
 def _find_edges(skin: Floats, hidden: Floats, colors: Array) -> tuple[Floats, Floats]:
     """On each spoke, where skin gives way to something else and the colour changes most."""
     shape = (len(skin), len(RINGS), SPOKES)
@@ -128,9 +157,10 @@ def _find_edges(skin: Floats, hidden: Floats, colors: Array) -> tuple[Floats, Fl
     change = cv2.absdiff(rings[:, 1:].reshape(-1, 3), rings[:, :-1].reshape(-1, 3))
     change = (change.astype(np.float32) @ np.ones(3, np.float32)).reshape(len(skin), -1, SPOKES)
     change = change[:, _STEPS[0] - 1 : -1]
-    strength = drop + 1.2 * change / (change + 60) - 0.5 * np.abs(_STEP_RADII - 1)[:, None]
+    strength = drop + _CHANGE_WEIGHT * change / (change + _CLEAR_CHANGE)
+    strength -= _OFF_GUESS_WEIGHT * np.abs(_STEP_RADII - 1)[:, None]
     step = strength.argmax(axis=1)
     chosen = (np.arange(len(skin))[:, None] * len(_STEPS) + step) * SPOKES + np.arange(SPOKES)
-    contrast = (2 * drop.take(chosen) - 0.4).clip(0, 1)
+    contrast = ((drop.take(chosen) - _LEAST_DROP) / (_SURE_DROP - _LEAST_DROP)).clip(0, 1)
     openness = 1 - (_BEYOND @ hidden.reshape(shape)).take(chosen)
     return _STEP_RADII.take(step), contrast * openness * openness * openness

@@ -15,13 +15,18 @@ INSIDE = SIDE * SIDE
 """The first samples are a grid in the box. The rest are two rings round it."""
 _FEWEST_DEPTHS = 4
 _LEAST_BACKING = 0.06
+"""The share of the samples' weight that must have depth."""
 _OFF_MASK = 0.005
+"""The least weight of a sample."""
+_RINGS = (1.15, 1.4)
+"""In half the box's sides."""
+_LEAST_ANGLE = 1e-5
 
 
 def _pattern() -> Pattern:
     steps = (np.arange(SIDE) + 0.5) / SIDE * 2 - 1
     points = [(x, y) for y in steps for x in steps]
-    for reach in (1.15, 1.4):
+    for reach in _RINGS:
         along = np.linspace(-reach, reach, 11)[:-1]
         points += [p for t in along for p in ((t, -reach), (reach, t), (-t, reach), (-reach, -t))]
     return Pattern(np.array(points).T)
@@ -73,13 +78,13 @@ def survey_boxes(sensor: Sensor, detections: Detections) -> tuple[Survey, Bools]
     rays = sensor.camera.rays(pixels - 0.5)
     axes = sight_axes(rays[:, 4])
     rays = rays @ axes.transpose(0, 2, 1)
-    slopes = rays[..., :2] / rays[..., 2:]
-    half_angles = (slopes[:, [5, 7], [0, 1]] - slopes[:, [3, 1], [0, 1]]) / 2 / PATTERN.nodes[8]
+    tangents = rays[..., :2] / rays[..., 2:]
+    half_angles = (tangents[:, [5, 7], [0, 1]] - tangents[:, [3, 1], [0, 1]]) / 2 / PATTERN.nodes[8]
     spread = PATTERN.spread(np.concatenate([pixels, rays], axis=2))
     samples = sensor.read(spread[:2])
     codes = color_codes(sensor.colors(samples.pixels))
     if detections.masks is None:
-        weights = _by_color(codes, samples.outside) * CENTRAL + 0.005
+        weights = _by_color(codes, samples.outside) * CENTRAL + _OFF_MASK
     else:
         on_mask = read_masks(detections.masks, detections.boxes, spread[:2, :, :INSIDE])
         weights = np.where(on_mask, CENTRAL, np.float32(_OFF_MASK))
@@ -93,7 +98,7 @@ def survey_boxes(sensor: Sensor, detections: Detections) -> tuple[Survey, Bools]
         boxes=np.concatenate([middles - halves, middles + halves], axis=1),
         axes=axes,
         rays=spread[2:],
-        half_angles=np.maximum(half_angles, 1e-5),
+        half_angles=np.maximum(half_angles, _LEAST_ANGLE),
         depths=samples.depths,
         codes=codes,
         unseen=samples.outside | samples.robot,

@@ -13,9 +13,10 @@ import numpy as np
 
 from picking_perception.core.arrays import Array, Floats, Ints, Pose
 from picking_perception.core.crop import Crop
-from picking_perception.core.frame import Frame
+from picking_perception.core.frame import NANOSECOND, Frame
 from picking_perception.core.geometry import inverted, outer, traces, transformed
 from picking_perception.core.reasons import RANKS, STATUSES, Reason, Status
+from picking_perception.core.spheres import Spheres
 from picking_perception.core.targets import Census
 from picking_perception.picking.sampling import Sensor
 from picking_perception.picking.settings import PickingSettings
@@ -32,6 +33,8 @@ from picking_perception.picking.track.tracker import (
     repeated,
 )
 
+_UNRIPE, _DEFECTIVE, _GROUP = range(3)
+"""The traits that frames vote on."""
 _LAG_SHARE = 0.6
 """Of the camera's motion between colour and depth: what counts as a standard deviation."""
 
@@ -66,7 +69,7 @@ class FruitMap:
     ) -> Fruit:
         """`pose` is `target_from_camera`; sightings and the result are in the camera's frame."""
         traits = self._traits[classes]
-        traits[sightings["ripe_share"] < settings.ripe_share, 0] = 1
+        traits[sightings["ripe_share"] < settings.ripe_share, _UNRIPE] = 1
         anchored = bool(settings.target_frame) or settings.camera_is_fixed
         estimates, stamp_ns = sightings.copy(), frame.stamp_ns or 0
         # Every arm's base moves with the platform, so one will do.
@@ -101,7 +104,7 @@ class FruitMap:
         ids[tracked], traits[tracked] = own["id"], own["traits"]
         estimates["belief"][tracked] = own["belief"]
         confirmed[tracked] = own["hits"] >= settings.confirm_frames if tracking else True
-        others = np.column_stack([transformed(to_camera, tracks["center"]), tracks["diameter"] / 2])
+        others = Spheres(tracks["center"], tracks["diameter"] / 2).moved(to_camera)
         if tracking:
             swing[tracked], keeps_moving[tracked] = swings(own["trail"], own, stamp_ns)
             places = transformed(map_pose, sightings["center"][tracked])
@@ -110,7 +113,7 @@ class FruitMap:
             )
         if tracking and anchored:
             rotation = to_camera[:3, :3]
-            estimates["center"][tracked] = others[rows[tracked], :3]
+            estimates["center"][tracked] = others.centers[rows[tracked]]
             estimates["covariance"][tracked] = rotation @ own["covariance"] @ rotation.T
             estimates["diameter"][tracked] = own["diameter"]
             estimates["cut_offset"][tracked] = own["cut_offset"] @ rotation.T
@@ -121,22 +124,22 @@ class FruitMap:
                     ids[plain], sightings[plain], pose, stamp_ns, self.base, has_jumped
                 )
         if frame.stamp_ns is not None:
-            lag = 0 if frame.lag_is_corrected else _LAG_SHARE * frame.depth_lag_ns * 1e-9
+            lag = 0 if frame.lag_is_corrected else _LAG_SHARE * frame.depth_lag_ns * NANOSECOND
             velocities = self._velocities(estimates["center"], map_pose, stamp_ns)
             estimates["covariance"] += outer(velocities) * (settings.timing_error**2 + lag**2)
         # Neither a picked fruit's ghost, nor a track that was misplaced on a leaf, bars a path.
         solid = tracks["counted"] & (tracks["empty_views"] == 0)
         solid &= np.array([ended.get(i) is not Reason.PICKED for i in tracks["id"].tolist()], bool)
         solid[rows[tracked]] = True
-        solid &= traces(tracks["covariance"]) < others[:, 3] ** 2
+        solid &= traces(tracks["covariance"]) < others.radii**2
         return Fruit(
             stamp_ns=frame.stamp_ns,
             ids=ids,
             estimates=estimates,
             classes=classes,
-            unripe=traits[:, 0],
-            defective=traits[:, 1],
-            group=traits[:, 2],
+            unripe=traits[:, _UNRIPE],
+            defective=traits[:, _DEFECTIVE],
+            group=traits[:, _GROUP],
             confirmed=confirmed,
             swing=swing,
             keeps_moving=keeps_moving,
@@ -203,4 +206,4 @@ class FruitMap:
         if stamp_ns <= last_ns:
             return np.zeros_like(points)
         before = transformed(inverted(last_pose) @ pose, points)
-        return np.asarray((before - points) / ((stamp_ns - last_ns) * 1e-9))
+        return np.asarray((before - points) / ((stamp_ns - last_ns) * NANOSECOND))

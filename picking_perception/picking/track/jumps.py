@@ -3,7 +3,7 @@
 import numpy as np
 
 from picking_perception.core.arrays import Floats, Pose
-from picking_perception.core.frame import Frame
+from picking_perception.core.frame import NANOSECOND, Frame
 from picking_perception.core.geometry import inverted, lengths, squared_distances, transformed
 from picking_perception.picking.sampling import pose_of
 from picking_perception.picking.track.odometry import align
@@ -48,7 +48,7 @@ class BaseWatch:
         step_ns = frame.stamp_ns - last_ns
         going_on = last + (last - first) * step_ns / max(last_ns - first_ns, 1)
         stray = float(min(lengths(now - going_on).max(), lengths(now - last).max()))
-        limit = _JOLT + _MOST_ACCELERATION * min(step_ns * 1e-9, _LONGEST_STEP) ** 2
+        limit = _JOLT + _MOST_ACCELERATION * min(step_ns * NANOSECOND, _LONGEST_STEP) ** 2
         self.is_jolted, self.is_smooth = bool(arm_frame) and stray > limit, stray < _SMOOTH
 
 

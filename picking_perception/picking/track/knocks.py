@@ -23,6 +23,8 @@ _MOST_TURN = 0.05
 """Radians that the camera may turn across a knock, for the two views to be compared."""
 _AT_REST = 0.003
 """Metres and radians that a camera at rest may stray on /tf."""
+_LEAST_SHOWN = 0.01
+"""Of the best-shown mix of turn and shift. One that the fruit show less is left at zero."""
 _SAME_PLACE = 0.008
 _TURN_TO_SHIFT = 2.0
 """Times better than a shift that a turn must fit. Wind and a base that creeps are shifts."""
@@ -106,7 +108,7 @@ def _step(before: Floats, after: Floats) -> Floats | None:
     if size < _LEAST_KNOCK or size < _KNOCK_TO_UNREST * max(_unrest(before), _unrest(after)):
         return None
     rigid = jacobians_at(after[-1])[..., :DEPTH_SCALE]
-    motion = np.linalg.lstsq(np.concatenate(rigid), steps.ravel(), rcond=1e-2)[0]
+    motion = np.linalg.lstsq(np.concatenate(rigid), steps.ravel(), rcond=_LEAST_SHOWN)[0]
     if np.median(lengths(steps - rigid @ motion)) > _MOST_UNEXPLAINED * size:
         return None
     return np.append(motion, np.zeros(len(USUAL_SIGMAS) - len(motion)))

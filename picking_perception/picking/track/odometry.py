@@ -14,7 +14,9 @@ from picking_perception.core.geometry import (
     transformed,
 )
 
-_VOTERS = 24
+_VOTERS, _PAIRINGS = 24, 12
+"""Fruit that vote on a shift, and the nearest tracks with which each is paired."""
+_ENOUGH_IN_PLACE, _LEAST_VOTE_SHARE, _ENOUGH_VOTES = 0.6, 0.3, 2.5
 _LONGEST_JUMP = 0.25
 """The most by which a frame's motion may differ from that of the frame before."""
 _MATCH = 0.02
@@ -56,14 +58,14 @@ def align(seen: Floats, known: Floats) -> Pose | None:
     seen = seen[:_VOTERS]
     gaps = squared_distances(seen, known)
     shift = np.zeros(3)
-    if np.mean(gaps.min(axis=1) < _MATCH**2) < 0.6:
+    if np.mean(gaps.min(axis=1) < _MATCH**2) < _ENOUGH_IN_PLACE:
         # Each pairing of a fruit with a track proposes a shift. The true one is proposed most.
-        nearest = gaps.argsort(axis=1)[:, :12]
+        nearest = gaps.argsort(axis=1)[:, :_PAIRINGS]
         shifts = (known[nearest] - seen[:, None]).reshape(-1, 3)
         votes = np.exp(-squared_distances(shifts, shifts) / (2 * _MATCH**2)).sum(axis=1)
         jumps = dot(shifts, shifts) / _LONGEST_JUMP**2
-        best = (votes - jumps - 100 * (jumps > 1)).argmax()
-        if jumps[best] > 1 or votes[best] < min(0.3 * len(seen), 2.5):
+        best = np.where(jumps > 1, -np.inf, votes - jumps).argmax()
+        if jumps[best] > 1 or votes[best] < min(_LEAST_VOTE_SHARE * len(seen), _ENOUGH_VOTES):
             return None
         shift = shifts[best]
 
@@ -73,9 +75,9 @@ def align(seen: Floats, known: Floats) -> Pose | None:
         points = transformed(motion, seen)
         errors = known[squared_distances(points, known).argmin(axis=1)] - points
         weights = np.exp(-dot(errors, errors) / (2 * width**2))
-        slopes = np.empty((len(points), 6, 3))
-        slopes[:, :3], slopes[:, 3:] = np.eye(3), (points @ _AXIS_TURNS).reshape(-1, 3, 3)
-        normal = np.einsum("n,nik,njk->ij", weights, slopes, slopes) + _STIFFNESS
-        change = np.linalg.solve(normal, np.einsum("n,nik,nk->i", weights, slopes, errors))
+        jacobians = np.empty((len(points), 6, 3))
+        jacobians[:, :3], jacobians[:, 3:] = np.eye(3), (points @ _AXIS_TURNS).reshape(-1, 3, 3)
+        normal = np.einsum("n,nik,njk->ij", weights, jacobians, jacobians) + _STIFFNESS
+        change = np.linalg.solve(normal, np.einsum("n,nik,nk->i", weights, jacobians, errors))
         motion = _motion(change) @ motion
     return motion

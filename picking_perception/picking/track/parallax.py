@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from picking_perception.core.arrays import Array, Floats, Ints, Pose
-from picking_perception.core.geometry import lengths, outer, traces, transformed
+from picking_perception.core.geometry import TINY, lengths, outer, traces, transformed
 from picking_perception.picking.track.mount_errors import (
     DEPTH_SCALE,
     LEAST_ERROR,
@@ -90,7 +90,7 @@ class Parallax:
         jacobians = jacobians_at(centers)
         shifts = jacobians @ self._errors
         sizes = lengths(shifts)
-        gradients = np.einsum("nk,nkp->np", shifts, jacobians) / (sizes[:, None] + 1e-12)
+        gradients = np.einsum("nk,nkp->np", shifts, jacobians) / (sizes[:, None] + TINY)
         sigmas = np.sqrt(np.einsum("np,pq,nq->n", gradients, self._covariance, gradients))
         return np.asarray(sizes * (sizes > np.maximum(_SIGNIFICANT * sigmas, LEAST_ERROR)))
 

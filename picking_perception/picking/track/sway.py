@@ -3,7 +3,8 @@
 import numpy as np
 
 from picking_perception.core.arrays import Array, Floats, Ints
-from picking_perception.core.geometry import lengths, traces
+from picking_perception.core.frame import NANOSECOND
+from picking_perception.core.geometry import TINY, lengths, traces
 
 _KEPT, _SPACING_NS = 12, 200_000_000
 """Sightings that are kept, and the least time between them: nearly two swings of a branch."""
@@ -43,14 +44,14 @@ def can_judge_wind(trails: Array, centers: Floats, stamp_ns: int) -> bool:
 
 def swings(trails: Array, tracks: Array, stamp_ns: int) -> tuple[Floats, Array]:
     """How far each fruit may stray from its centre, and whether it has moved more than once."""
-    ages = (stamp_ns - trails["stamp_ns"]) * 1e-9
-    is_recent = ages < _MEMORY_NS * 1e-9
+    ages = (stamp_ns - trails["stamp_ns"]) * NANOSECOND
+    is_recent = ages < _MEMORY_NS * NANOSECOND
     sigmas = np.where(is_recent, trails["sigma"], np.inf)
     own = np.sqrt(traces(tracks["covariance"]))[:, None]
     strays = lengths(trails["center"] - tracks["center"][:, None]) - _NOISE * np.hypot(sigmas, own)
     watched = (ages * is_recent).max(axis=1)
     found = strays.max(axis=1, initial=0)
-    found *= np.clip(_WATCH / np.maximum(watched, 1e-9), 1, _MOST_EXTRAPOLATED)
+    found *= np.clip(_WATCH / np.maximum(watched, TINY), 1, _MOST_EXTRAPOLATED)
     if len(found) and (is_new := watched < _WATCH).any():
         # One that is new may be at the end of its swing, but the wind shows in the others.
         found[is_new] = np.maximum(found[is_new], np.sort(found)[2 * len(found) // 3])

@@ -5,7 +5,9 @@ from collections.abc import Collection, Container
 import numpy as np
 
 from picking_perception.core.arrays import Array, Bools, Floats, Ints, Pose
+from picking_perception.core.frame import NANOSECOND
 from picking_perception.core.geometry import (
+    TINY,
     dot,
     inverted,
     lengths,
@@ -51,7 +53,13 @@ _DEPTH_SLACK = 0.15
 """How far along its ray a poorly seen fruit may be misplaced, on a leaf in front of it."""
 _SWAY_SPEED, _SWAY = 0.02, 0.01
 """How fast, and how far at most, a fruit is expected to stray from where it was last seen."""
-_EMPTY_VIEWS = 3
+_DOUBLE = 0.45
+"""In diameters. Two tracks that are nearer are of one fruit."""
+_SIZE_MEMORY, _LEAST_RATE = 0.9, 0.15
+"""For each frame: the weight that earlier diameters keep, and the least that a new vote gets."""
+_GLIMPSE, _MOST_BETTER = 0.01, 3
+"""A view moves the belief by its visible share over the best so far, within these limits."""
+_EMPTY_VIEWS, _PAGING_PERIOD = 3, 16
 _IDLE_FRAMES, _MOMENT = 60, 2
 _PROBES = np.array([(0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)]) * 0.15
 
@@ -121,7 +129,7 @@ class Tracker:
         """Wakes the tracks in `cells`, and now and then puts idle ones elsewhere to sleep."""
         if woken := self.memory.wake(cells):
             self.tracks = np.concatenate([self.tracks, *woken])
-        if self._frame % 16:
+        if self._frame % _PAGING_PERIOD:
             return
         tracks = self.tracks
         idle = (tracks["seen_frame"] < self._frame - _IDLE_FRAMES) & ~_held(tracks, held_ids)
@@ -141,8 +149,8 @@ class Tracker:
         sizes = diameters / centers[:, 2] * sensor.camera.fx
         pixels = sensor.pixels(centers).T[..., None] + _PROBES.T[:, None] * sizes[:, None]
         depths = sensor.read(pixels).depths
-        doubt = np.minimum(np.sqrt(traces(tracks["covariance"])[rows]), diameters / 4)
-        beyond = (depths > (centers[:, 2] + diameters / 4 + 2 * doubt)[:, None]).sum(axis=1)
+        sigma = np.minimum(np.sqrt(traces(tracks["covariance"])[rows]), diameters / 4)
+        beyond = (depths > (centers[:, 2] + diameters / 4 + 2 * sigma)[:, None]).sum(axis=1)
         measured = (depths > 0).sum(axis=1)
         empty = (beyond >= 3) & (beyond == measured)
         views = tracks["empty_views"][rows]
@@ -154,7 +162,7 @@ class Tracker:
 
         fresh = np.flatnonzero(tracks["seen_frame"] == self._frame - 1)
         gaps = squared_distances(tracks["center"][fresh], tracks["center"])
-        newer, other = np.nonzero(gaps < (0.45 * tracks["diameter"][fresh, None]) ** 2)
+        newer, other = np.nonzero(gaps < (_DOUBLE * tracks["diameter"][fresh, None]) ** 2)
         newer = fresh[newer]
         lead = tracks["hits"][newer] - tracks["hits"][other]
         gone[other[lead > 0]] = gone[newer[lead < 0]] = True
@@ -175,37 +183,37 @@ class Tracker:
         The result is as certain as the better of the two estimates, and never more so.
         """
         tracks = self.tracks
-        elapsed = (stamp_ns - tracks["seen_ns"][rows]) * 1e-9
+        elapsed = (stamp_ns - tracks["seen_ns"][rows]) * NANOSECOND
         drift = np.minimum(_SWAY_SPEED * elapsed, _SWAY) ** 2
         old = tracks["covariance"][rows] + drift[:, None, None] * np.eye(3)
         new = sightings["covariance"]
-        surprise = sightings["center"] - tracks["center"][rows]
-        old_doubt, new_doubt = traces(old), traces(new)
-        share = old_doubt**2 / (old_doubt**2 + new_doubt**2)
+        innovation = sightings["center"] - tracks["center"][rows]
+        old_variance, new_variance = traces(old), traces(new)
+        share = old_variance**2 / (old_variance**2 + new_variance**2)
         # Two estimates that are far apart cannot both be right; the better seen one is kept.
         better = sightings["visible"] > np.minimum(tracks["best_visible"][rows], WELL_SEEN)
         share = np.where(close, share, better)[:, None, None]
         gain = old @ np.linalg.inv(share * old + (1 - share) * new)
-        step = (share * gain @ surprise[..., None])[..., 0]
+        step = (share * gain @ innovation[..., None])[..., 0]
         fused = gain @ new
         tracks["center"][rows] += step
         cuts = tracks["cut_offset"][rows]
         tracks["cut_offset"][rows] = cuts + share[:, 0] * (sightings["cut_offset"] - cuts)
-        # What is left of the surprise may be sway that the estimate lags behind.
-        lag = share * outer(surprise - step)
+        # What is left of the innovation may be sway that the estimate lags behind.
+        lag = share * outer(innovation - step)
         tracks["covariance"][rows] = (fused + fused.transpose(0, 2, 1)) / 2 + lag
 
-        weights = 1 / new_doubt * (close | better)
-        total = 0.9 * tracks["size_weight"][rows] + weights + 1e-12
+        weights = 1 / new_variance * (close | better)
+        total = _SIZE_MEMORY * tracks["size_weight"][rows] + weights + TINY
         tracks["diameter"][rows] += (
             weights / total * (sightings["diameter"] - tracks["diameter"][rows])
         )
         tracks["size_weight"][rows] = total
-        rate = np.maximum(1 / (tracks["hits"][rows] + 1), 0.15)[:, None]
+        rate = np.maximum(1 / (tracks["hits"][rows] + 1), _LEAST_RATE)[:, None]
         tracks["traits"][rows] += rate * (traits - tracks["traits"][rows])
         # A poor view of a fruit says little of what it is.
         rate = rate[:, 0] * np.minimum(
-            sightings["visible"] / tracks["best_visible"][rows].clip(0.01), 3
+            sightings["visible"] / tracks["best_visible"][rows].clip(_GLIMPSE), _MOST_BETTER
         )
         tracks["belief"][rows] += rate.clip(0, 1) * (sightings["belief"] - tracks["belief"][rows])
         tracks["empty_views"][rows[close | better]] = 0
@@ -226,7 +234,8 @@ def _held(tracks: Array, held_ids: Collection[int]) -> Bools:
 
 def repeated(sightings: Array, favoured: Bools | bool = False) -> Bools:
     """Which sightings lie in the same place as a favoured or a more certain one."""
-    rank = (traces(sightings["covariance"]) - 1e9 * np.asarray(favoured)).argsort().argsort()
+    is_other = np.broadcast_to(np.logical_not(favoured), len(sightings))
+    rank = np.lexsort((traces(sightings["covariance"]), is_other)).argsort()
     gaps = squared_distances(sightings["center"], sightings["center"])
     overlap = gaps < (0.5 * sightings["diameter"]) ** 2
     return np.asarray((overlap & (rank < rank[:, None])).any(axis=1))
