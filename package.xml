@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>picking_perception</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>RGB-D frames in, 3D pick targets out: real-time fruit perception for picking robots.</description>
   <maintainer email="maintainers@example.org">The picking_perception maintainers</maintainer>
   <license>Apache-2.0</license>

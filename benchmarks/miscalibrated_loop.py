@@ -13,11 +13,10 @@ from scipy.spatial.transform import Rotation
 
 from benchmarks.calibration_accuracy import sweep_of, trial
 from benchmarks.closed_loop import MOUNTS, pick_row, score
-from picking_perception.core.geometry import inverted
+from picking_perception.core.geometry import inverted, rigid
 from picking_perception.settings import Settings
 from picking_perception.simulation.sweep import Miscalibration
 from picking_perception.simulation.troubles import Troubles
-from picking_perception.sources.transforms import rigid
 
 
 def main() -> None:

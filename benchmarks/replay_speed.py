@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 SIZE = (848, 480)
@@ -21,82 +22,51 @@ SHORT = 10
 PAN_STEP, PAN_STEPS = 0.002, 30
 """Radians a frame, and frames each way."""
 PICKING = "--set=target_frame=odom"
-FRAME = "camera_color_optical_frame"
+FRAME_NS, TF_NS = 10**9 // 30, 10**9 // 210
 
 
 def write_bag(path, folder, count, size):
     """The folder's first frame at 30 Hz, from a level camera that pans, with /tf at 210 Hz."""
     import cv2
     import numpy as np
-    from rosbags.rosbag2 import StoragePlugin, Writer
-    from rosbags.typesys import Stores, get_typestore
-    from scipy.spatial.transform import Rotation
 
+    from picking_perception.core.frame import Depth
+    from picking_perception.core.geometry import rigid
     from picking_perception.settings import Settings
+    from picking_perception.simulation import WORLD_FRAME, bags, facing_row
     from picking_perception.sources.rgbd.frames import folder_frames
     from picking_perception.sources.rgbd.layout import layout_of
 
-    store, settings = get_typestore(Stores.ROS2_JAZZY), Settings()
-    still = next(folder_frames(layout_of(folder), settings))
-    k = still.camera.resized(*size).matrix
-
+    still = next(folder_frames(layout_of(folder), Settings()))
+    matrix, own_size = still.camera.matrix, still.color.shape[1::-1]
     rows, columns = np.indices(still.color.shape[:2])
 
     @functools.cache
     def panned(steps):
         """A turn about the lens changes no occlusion, so the frames are true to /tf."""
-        turn = cv2.Rodrigues(np.array([0, steps * PAN_STEP, 0]))[0]
-        own, (height, width) = still.camera.matrix, still.color.shape[:2]
-        to_still = own @ turn @ np.linalg.inv(own)
-        color, depth = (
-            cv2.warpPerspective(pixels, to_still, (width, height), flags=how | cv2.WARP_INVERSE_MAP)
-            for pixels, how in (
-                (still.color, cv2.INTER_CUBIC),
-                (still.depth.values, cv2.INTER_NEAREST),
-            )
-        )
+        turn = rigid(np.zeros(3), np.array([0, steps * PAN_STEP, 0]))
+        to_still = matrix @ turn[:3, :3] @ np.linalg.inv(matrix)
+
+        def warped(pixels, how):
+            return cv2.warpPerspective(pixels, to_still, own_size, flags=how | cv2.WARP_INVERSE_MAP)
+
         nearness = to_still[2, 0] * columns + to_still[2, 1] * rows + to_still[2, 2]
-        depth = np.rint(depth / nearness).astype(np.uint16)
-        return (
-            cv2.resize(color, size, interpolation=cv2.INTER_AREA),
-            cv2.resize(depth, size, interpolation=cv2.INTER_NEAREST_EXACT),
-        )
+        depth = warped(still.depth.values, cv2.INTER_NEAREST) / nearness
+        depth = cv2.resize(depth, size, interpolation=cv2.INTER_NEAREST_EXACT)
+        color = cv2.resize(warped(still.color, cv2.INTER_CUBIC), size, interpolation=cv2.INTER_AREA)
+        parts = {"color": color, "depth": Depth(depth, still.depth.metres_per_unit)}
+        return replace(still, camera=still.camera.resized(*size), **parts), facing_row(0) @ turn
 
-    def new(kind, *fields):
-        return store.types[kind.replace("/", "/msg/")](*fields)
-
-    def header(stamp, frame=FRAME):
-        return new("std_msgs/Header", new("builtin_interfaces/Time", *divmod(stamp, 10**9)), frame)
-
-    def messages():
+    def records():
         for index in range(count):
-            stamp, pan = 10**9 + index * 33_333_333, abs(index % (2 * PAN_STEPS) - PAN_STEPS)
-            level = Rotation.from_euler("XY", [-np.pi / 2, pan * PAN_STEP]).as_quat().tolist()
-            for moment in range(stamp, stamp + 33_000_000, 4_761_905):
-                shift = new("geometry_msgs/Vector3", 0, 0, 1)
-                pose = new(
-                    "geometry_msgs/Transform", shift, new("geometry_msgs/Quaternion", *level)
-                )
-                link = new("geometry_msgs/TransformStamped", header(moment, "odom"), FRAME, pose)
-                yield moment, "/tf", new("tf2_msgs/TFMessage", [link])
-            lens = "plumb_bob", np.zeros(5), k.ravel(), np.eye(3).ravel(), np.zeros(12)
-            whole = new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-            info = new("sensor_msgs/CameraInfo", header(stamp), *size[::-1], *lens, 0, 0, whole)
-            yield moment, settings.camera_info_topic, info
-            for topic, encoding, pixels in (
-                (settings.color_topic, "rgb8", panned(pan)[0]),
-                (settings.depth_topic, "16UC1", panned(pan)[1]),
-            ):
-                data = pixels.view(np.uint8).ravel()
-                layout = *size[::-1], encoding, 0, pixels.strides[0]
-                yield moment, topic, new("sensor_msgs/Image", header(stamp), *layout, data)
+            stamp_ns = 10**9 + index * FRAME_NS
+            frame, pose = panned(abs(index % (2 * PAN_STEPS) - PAN_STEPS))
+            for at in range(stamp_ns, stamp_ns + FRAME_NS - TF_NS // 2, TF_NS):
+                yield at, "/tf", bags.tf_message(at, [(WORLD_FRAME, frame.frame_id, pose)])
+            images = bags.image_records(replace(frame, stamp_ns=stamp_ns))
+            yield from ((at, topic, message) for _, topic, message in images)
 
-    with Writer(path, version=8, storage_plugin=StoragePlugin.MCAP) as writer:
-        topics = {}
-        for moment, topic, message in messages():
-            if topic not in topics:
-                topics[topic] = writer.add_connection(topic, message.__msgtype__, typestore=store)
-            writer.write(topics[topic], moment, store.serialize_cdr(message, message.__msgtype__))
+    bags.write_bag(path, records())
 
 
 def write_bags(scratch, folder, frames, size):

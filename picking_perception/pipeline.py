@@ -57,7 +57,10 @@ class Pipeline:
         self._mask = ImageMask(settings.image_mask) if settings.image_mask else None
         self._trust = Trust()
         self._lap_start = 0.0
+        self.on_time_jump: Callable[[Frame], None] | None = None
+        """Told of the first frame after a jump, before all fruit are forgotten."""
         self._sensor: Sensor | None = None
+        self._epoch = 0
         self._mount = MountWatch()
         self._start(first_id=0)
 
@@ -92,6 +95,8 @@ class Pipeline:
         A frame that is not trusted gives targets with a `fault`, and changes nothing.
         """
         self.timings, self.warnings, self._lap_start = {}, (), time.perf_counter()
+        if frame.epoch != self._epoch:
+            self._after_time_jump(frame)
         if detections is None:
             if self._detect is None:
                 raise InputError("there is no detector, so each frame needs its detections")
@@ -183,6 +188,12 @@ class Pipeline:
         self._choosers = {arm: Chooser(self._crop) for arm in self._settings.by_arm}
         self.offers, self._sensor, self._trusted_ns = {}, None, 0
 
+    def _after_time_jump(self, frame: Frame) -> None:
+        if self.on_time_jump:
+            self.on_time_jump(frame)
+        self._epoch = frame.epoch
+        self.reset()
+
     def _look_afresh(self) -> None:
         for chooser in self._choosers.values():
             chooser.look_afresh()
@@ -239,7 +250,7 @@ class Pipeline:
     def _track_and_choose(self, frame: Frame, sensor: Sensor, rows: "_Rows", pose: Pose) -> Targets:
         if frame.stamp_ns is not None:
             if frame.stamp_ns < self._trusted_ns:
-                self.reset()
+                self._after_time_jump(frame)
             self._trusted_ns = frame.stamp_ns
             self.claims.advance(frame.stamp_ns)
         settings, claims, fruit_map = self._settings, self.claims, self._fruit_map

@@ -7,6 +7,7 @@ the weights, and how often they and the present ones choose rightly in as many o
 """
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -24,6 +25,8 @@ APPLE = Crop((FruitClass("apple"),))
 LEAST_VISIBLE = 0.15
 RIGHT = 0.015
 """Metres from the true centre, within which the fit that follows finds it."""
+MOST_SLACK = 0.4
+"""Real labels and other tools' boxes are loose, on each side by up to this share."""
 RIDGE = 0.003
 
 
@@ -35,7 +38,11 @@ def examples(seeds):
         frame, truth = view.frame, view.truth.select(view.truth.visible >= LEAST_VISIBLE)
         parts = {name: getattr(frame, name) for name in ("color", "depth", "camera", "poses")}
         sensor = Sensor(**parts, scene=SceneMap.unknown())
-        survey, has_depth = survey_boxes(sensor, truth.detections(np.random.default_rng(seed)))
+        random = np.random.default_rng(seed)
+        found = truth.detections(random)
+        halves = (found.boxes[:, 2:] - found.boxes[:, :2]) / 2
+        slack = random.uniform(0, MOST_SLACK, (len(found), 4)) * np.hstack([-halves, halves])
+        survey, has_depth = survey_boxes(sensor, replace(found, boxes=found.boxes + slack))
         guess = guess_spheres(survey, APPLE, has_masks=False)
         centers = transformed(inverted(frame.poses[WORLD_FRAME]), truth.centers[has_depth])
         cues.append(guess.cues)

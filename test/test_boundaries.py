@@ -17,6 +17,7 @@ HOMES = {
         "ros/",
         "simulation/rig/",
     ),
+    ("transformers",): ("training/",),
     ("torch", "torchvision", "timm"): ("training/",),
     ("onnxruntime",): (f"{RUNTIMES}onnx", "training/"),
     ("openvino",): (f"{RUNTIMES}open_vino",),
@@ -55,6 +56,12 @@ def test_a_library_is_imported_only_at_home(imports, libraries, homes):
     assert not strays
 
 
+def test_rclpys_private_api_is_used_in_one_file(imports):
+    assert {file for file, name in imports if name.startswith("rclpy.impl")} == {
+        "ros/inputs/rcl.py"
+    }
+
+
 def import_order(imports, within):
     """The modules and folders directly in `within`, each after all those that it imports."""
     graph, depth = {}, len(within)
@@ -80,10 +87,24 @@ def test_a_cycle_through_a_top_level_module_is_found(imports):
         import_order([*imports, back], ())
 
 
-def test_replay_and_detect_load_neither_ros_nor_torch():
-    code = (
-        "import sys, picking_perception.cli.replay, picking_perception.cli.detect;"
-        "print(*{'rclpy', 'torch'} & set(sys.modules))"
-    )
+def test_no_module_of_replay_detect_or_the_api_loads_ros_or_torch():
+    """The commands import lazily, so every module that they can reach is imported here."""
+    folders = [
+        "api",
+        "calibration",
+        "core",
+        "detection",
+        "picking",
+        "replay",
+        "reporting",
+        "sources",
+    ]
+    files = [
+        file.relative_to(PACKAGE.parent) for f in folders for file in (PACKAGE / f).rglob("*.py")
+    ]
+    # A runtime is imported only once its library is known to be there.
+    modules = [".".join(f.with_suffix("").parts) for f in files if "runtimes" not in f.parts]
+    assert len(modules) > 100
+    code = f"import sys, {', '.join(modules)}; print(*{{'rclpy', 'torch'}} & set(sys.modules))"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (result.returncode, result.stdout.strip()) == (0, ""), result.stderr

@@ -12,8 +12,7 @@ from picking_perception.calibration.observations import (
     applied,
 )
 from picking_perception.core.arrays import Floats, Ints
-from picking_perception.core.geometry import dot, lengths, unit
-from picking_perception.sources.transforms import rigid
+from picking_perception.core.geometry import dot, lengths, rigid, unit
 
 TRANSLATION, ROTATION, DEPTH_SCALE, CLOCK = slice(0, 3), slice(3, 6), slice(6, 7), slice(7, 8)
 """A step in the unknowns. The first two are in the optical frame, and the scale is a logarithm."""

@@ -6,8 +6,8 @@ from typing import Any
 
 from picking_perception.calibration.joint import Joint, Mounting
 from picking_perception.calibration.solve import Solution, Task
+from picking_perception.core.geometry import quaternion_of
 from picking_perception.sources.settings import SourceSettings
-from picking_perception.sources.transforms import quaternion_of
 
 FORMAT = 1
 

@@ -1,5 +1,6 @@
 """`picking-perception demo`: a simulated pass along a row, scored against its exact truth."""
 
+import tempfile
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -26,6 +27,7 @@ from picking_perception.reporting.annotate import annotate_targets
 from picking_perception.reporting.text import text_table
 from picking_perception.settings import Settings
 from picking_perception.simulation import WORLD_FRAME
+from picking_perception.simulation.bags import frame_records, write_bag
 from picking_perception.simulation.demo import STEP, Answer, Comparison, drive
 from picking_perception.sources.images import write_image
 
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from picking_perception.simulation.rig.stepped_node import SteppedNode
 
 _MOST_FRAMES = 10_000
+_BAG, _RECORDED_FRAMES = "demo.mcap", 10
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -40,7 +43,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--frames", type=int, default=30, help="Default: %(default)s.")
     parser.add_argument("--seed", type=int, default=0, help="Each seed grows another row.")
     parser.add_argument(
-        "--out", type=Path, default=Path("out"), metavar="DIR", help="For pictures. Default: out."
+        "--out",
+        type=Path,
+        default=Path("out"),
+        metavar="DIR",
+        help="For results. Default: out.",
     )
     parser.add_argument("--no-ros", action="store_true", help="Call the pipeline, not the node.")
 
@@ -60,6 +67,7 @@ def run(args: Namespace) -> None:
 
     views = drive(args.seed, args.frames)
     offers: list[Comparison] = []
+    recorded: list[Frame] = []
     with ExitStack() as stack:
         node = stack.enter_context(_node(settings)) if with_ros else None
         first = next(views)  # It is drawn while the node starts.
@@ -68,6 +76,7 @@ def run(args: Namespace) -> None:
         answer_to = node.answer if node else stack.enter_context(_pipeline(settings))
         for view in tqdm(chain([first], views), total=args.frames, leave=False, disable=None):
             answer = answer_to(view.frame)
+            recorded = [*recorded, view.frame][-_RECORDED_FRAMES:]
             compared = [Comparison.of(sighting, view) for sighting in answer.sightings]
             offers += [each for each in compared if each.sighting.status is Status.PICKABLE]
 
@@ -79,6 +88,14 @@ def run(args: Namespace) -> None:
     for name, picture in pictures.items():
         write_image(args.out / name, picture)
     print("Pictures of the last frame:", ", ".join(str(args.out / name) for name in pictures))
+    _write_bag(args.out / _BAG, recorded)
+    print(f"The last {len(recorded)} frames, for `replay`: {args.out / _BAG}")
+
+
+def _write_bag(path: Path, frames: list[Frame]) -> None:
+    records = (record for frame in frames for record in frame_records(frame, WORLD_FRAME))
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        next(write_bag(Path(folder) / "bag", records).glob("*.mcap")).replace(path)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Batched geometry that the picking stages share."""
 
+import cv2
 import numpy as np
 
 from picking_perception.core.arrays import Floats, Pose
@@ -11,6 +12,12 @@ _LEVI_CIVITA = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)
 
 def transformed(pose: Pose, points: Floats) -> Floats:
     return points @ pose[:3, :3].T + pose[:3, 3]
+
+
+def rigid(translation: Floats, rotation_vector: Floats) -> Pose:
+    pose = np.eye(4)
+    pose[:3, :3], pose[:3, 3] = cv2.Rodrigues(rotation_vector)[0], translation
+    return pose
 
 
 def inverted(pose: Pose) -> Pose:
@@ -88,13 +95,23 @@ def orientations(approaches: Floats, up: Floats) -> Floats:
     level[dot(level, level) < 1e-12] = up[[1, 2, 0]]  # any X suits an upright approach
     x, z = unit(level), approaches
     y = cross(z, x)
+    return quaternions(np.stack([x, y, z], axis=2))
+
+
+def quaternion_of(rotation: Floats) -> tuple[float, ...]:
+    """A 3 x 3 rotation as (x, y, z, w), with w not negative."""
+    found = quaternions(rotation[None])[0]
+    return tuple((found if found[3] >= 0 else -found).tolist())
+
+
+def quaternions(rotation: Floats) -> Floats:
+    """Rotations (n, 3, 3) as (x, y, z, w)."""
     # This matrix is 4 q q^T; its row with the largest diagonal gives q most exactly.
-    rotation = np.stack([x, y, z], axis=2)
     trace = traces(rotation)
-    products = np.empty((len(z), 4, 4))
+    products = np.empty((len(trace), 4, 4))
     products[:, :3, :3] = rotation + rotation.transpose(0, 2, 1)
     products[:, :3, :3] += (1 - trace)[:, None, None] * np.eye(3)
     turn = rotation[:, [2, 0, 1], [1, 2, 0]] - rotation[:, [1, 2, 0], [2, 0, 1]]
     products[:, 3, :3] = products[:, :3, 3] = turn
     products[:, 3, 3] = 1 + trace
-    return unit(products[np.arange(len(z)), np.einsum("nii->ni", products).argmax(axis=1)])
+    return unit(products[np.arange(len(trace)), np.einsum("nii->ni", products).argmax(axis=1)])

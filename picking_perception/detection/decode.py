@@ -18,7 +18,7 @@ SCENE = "scene"
 """An optional output: (1, materials, rows, columns), a logit for each Material of each cell."""
 PROTOTYPE_STRIDE = 4
 """Of the prototypes, and of the scene map."""
-MOST_DETECTIONS = 1000
+MOST_KEPT_IN_ONE_PASS = 1000
 _VOTING_IOU = 0.7
 
 
@@ -33,7 +33,7 @@ def decode_candidates(outputs: Mapping[str, Array], resize: Resize, min_score: f
     """Overlaps are suppressed across classes: a fruit is never both ripe and unripe."""
     wanted = outputs["scores"][0] >= min_score
     boxes, scores, classes = (outputs[name][0][wanted] for name in OUTPUTS)
-    kept = suppress_overlaps(boxes, scores, SAME_FRUIT_IOU)[:MOST_DETECTIONS]
+    kept = suppress_overlaps(boxes, scores, SAME_FRUIT_IOU)[:MOST_KEPT_IN_ONE_PASS]
     # Neighbouring cells see the same fruit; their mean is steadier than the best one alone.
     votes = (box_iou(boxes[kept], boxes) > _VOTING_IOU) * scores**2
     votes[np.arange(len(kept)), kept] = scores[kept] ** 2

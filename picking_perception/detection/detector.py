@@ -82,7 +82,7 @@ class Detector:
         if self._with_scene and found.scene is None:
             found = replace(found, scene=(self.mapper or self).scene_of(image))
         if self._has_defects:
-            if self.model.folder:  # A model from elsewhere keeps the boxes that its own tool gives.
+            if not self.model.is_foreign:
                 found = one_class_each(found, crop, least_odds=_DEFECT_ODDS)
             if self.min_score > self.model.threshold or not self._wanted.all():
                 found = graded(found, crop)  # Or a spot is left out, and its fruit looks sound.

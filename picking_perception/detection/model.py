@@ -37,6 +37,8 @@ class Model:
     maps_scene: bool = False
     folder: Path | None = None
     """None for a bare ONNX file, which has no INT8 form and no stored reference result."""
+    is_foreign: bool = False
+    """Another tool trained it, so it is resized and decoded as that tool would do it."""
 
     @classmethod
     def from_card(cls, card: ModelCard, folder: Path) -> "Model":
@@ -63,8 +65,7 @@ class Model:
         raise SettingsError(f"largest_input is {largest}, but {self.name} needs {least} or more")
 
     def input_size_for(self, frame: Size) -> Size:
-        # A model from elsewhere sees a frame as large as its own tool would show it.
-        return choose_input_size(frame, self.input_sizes, may_shrink=self.folder is not None)
+        return choose_input_size(frame, self.input_sizes, may_shrink=not self.is_foreign)
 
     @property
     def files(self) -> list[Path]:

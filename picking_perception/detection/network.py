@@ -35,7 +35,7 @@ def prepared_graph(model: Model, size: Size, precision: str) -> bytes:
             graph.to_half(prepared)
         return bytes(prepared.SerializeToString())
 
-    if model.folder is None:  # Its weights may lie in other files, and onnx is imported anyway.
+    if model.is_foreign:  # Its weights may lie in other files, and onnx is imported anyway.
         return prepare()
     return Prepared.of(stored, size, precision).or_made_by(prepare)
 
@@ -53,7 +53,7 @@ class Network:
     ) -> None:
         self.size, self.runtime, self.precision = size, runtime, precision
         self._model, self._decode = model, model.decode
-        if model.folder and model.crop.defective.any():
+        if not model.is_foreign and model.crop.defective.any():
             self._decode = partial(decode_defects_apart, np.flatnonzero(model.crop.defective))
         job = Job(
             prepared_graph(model, size, precision) if runtime.reads_graph else b"",
@@ -78,8 +78,7 @@ class Network:
 
     def _infer(self, image: Image, min_score: float, decode: Decoder) -> tuple[Detections, Resize]:
         resize = Resize.between((image.shape[1], image.shape[0]), self.size)
-        # Models from elsewhere were validated on their own tool's plain resize.
-        resize.paint(image, self._session.input[0], smooth=self._model.folder is not None)
+        resize.paint(image, self._session.input[0], smooth=not self._model.is_foreign)
         try:
             return decode(self._session.run(), resize, min_score), resize
         except Exception as error:

@@ -13,7 +13,7 @@ from picking_perception.core.arrays import Array, Floats
 from picking_perception.core.detections import Detections
 from picking_perception.core.errors import ModelError
 from picking_perception.detection.card import LARGEST_SIDE, SIZE_STEP
-from picking_perception.detection.decode import MOST_DETECTIONS, suppress_overlaps
+from picking_perception.detection.decode import MOST_KEPT_IN_ONE_PASS, suppress_overlaps
 from picking_perception.detection.graph import read_graph, shape_of
 from picking_perception.detection.masks import mixed_masks
 from picking_perception.detection.meanings import crop_named
@@ -82,6 +82,7 @@ def _model(path: Path, graph: onnx.ModelProto) -> Model:
         raise ValueError
     decoder = _Decoder(layout, len(names), rows.name, prototypes[0].name if prototypes else None)
     return Model(
+        is_foreign=True,
         name=path.name,
         onnx_file=path,
         crop=crop_named(names),
@@ -128,7 +129,7 @@ class _Decoder:
         boxes = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, :2] + rows[:, 2:4] / 2])
         found = Detections(_ordered(boxes), chances.max(axis=1), chances.argmax(axis=1))
         apart = found.boxes + 2.0 * LARGEST_SIDE * found.classes[:, None]
-        kept = suppress_overlaps(apart, found.scores, _OVERLAP)[:MOST_DETECTIONS]
+        kept = suppress_overlaps(apart, found.scores, _OVERLAP)[:MOST_KEPT_IN_ONE_PASS]
         return found[kept], rows[kept, start + self.class_count :]
 
 

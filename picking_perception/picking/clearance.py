@@ -182,12 +182,11 @@ def meets_fruit(
 ) -> Bools:
     """Which paths (n, k) touch another fruit, of which the camera may see only a part, or none."""
     apart = spheres.distances_to(others)
+    is_other = apart > spheres.radii[:, None]
     meets = np.zeros(directions.shape[:2], bool)
     for start, end, radius, _ in settings.gripper.sections(spheres.radii, margins):
         near = apart < np.hypot(radius, end)[:, None] + others.radii
-        rows, columns = np.nonzero(
-            near & (apart > spheres.radii[:, None])
-        )  # anything nearer is itself
+        rows, columns = np.nonzero(near & is_other)
         offsets = spheres.centers[rows] - others.centers[columns]
         back = (directions[rows] @ offsets[..., None])[..., 0]
         aside = np.sqrt(np.abs(apart[rows, columns, None] ** 2 - back**2))

@@ -16,13 +16,13 @@ from rosbags.typesys.store import Typestore
 
 from picking_perception.core.files import whole_file
 from picking_perception.core.frame import Frame
+from picking_perception.core.geometry import quaternion_of
 from picking_perception.core.reasons import Status
 from picking_perception.core.targets import Targets
 from picking_perception.reporting.annotate import annotate_targets
 from picking_perception.reporting.messages import Messages
 from picking_perception.settings import NODE_NAME
 from picking_perception.sources.decoding import Message
-from picking_perception.sources.transforms import quaternion_of
 
 _HEADER = "std_msgs/Header header"
 _VISION_MSGS = {

@@ -10,7 +10,7 @@ import numpy as np
 
 from picking_perception.core.detections import Detections
 from picking_perception.core.errors import InputError
-from picking_perception.core.frame import LostFrame
+from picking_perception.core.frame import Frame, LostFrame
 from picking_perception.core.resources import version
 from picking_perception.core.targets import Census
 from picking_perception.detection.detector import Detector, scene_mapper
@@ -97,16 +97,19 @@ def _process(
     outputs: Outputs,
     faults: Faults,
 ) -> Census:
-    epoch, earlier = 0, None
+    earlier: Census | None = None
+
+    def keep_count(frame: Frame) -> None:
+        nonlocal earlier
+        faults.add("time jumped, so pairing, transforms and tracks start afresh", frame.index)
+        earlier = _joined(earlier, pipeline.census())
+
+    pipeline.on_time_jump = keep_count
     for item in items:
         if isinstance(item, LostFrame):
             faults.add(item.cause, item.index, lost=True)
             continue
         frame = item.frame
-        if frame.epoch != epoch:
-            faults.add("time jumped, so pairing, transforms and tracks start afresh", frame.index)
-            epoch, earlier = frame.epoch, _joined(earlier, pipeline.census())
-            pipeline.reset()
         try:
             targets = pipeline.process(frame, item.detections)
         except InputError as error:

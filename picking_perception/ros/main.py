@@ -46,13 +46,13 @@ def run_node(settings: Settings, head_start: HeadStart, ros_arguments: Sequence[
 
     server = threading.Thread(target=serve, name="executor", daemon=True)
     server.start()
-    failure = _beat_until_ended(node, endings)
-    node.beat()
+    failure = _heartbeat_until_ended(node, endings)
+    node.heartbeat()
     stopping.set()
     executor.create_task(lambda: None)  # spin_once returns only after some work
     server.join(_STOP_WAIT)
     is_clean = not server.is_alive() and node.shut_down()
-    node.beat()
+    node.heartbeat()
     time.sleep(_LAST_WORDS)
     if not is_clean:
         # An engine build or a hung inference cannot be interrupted, nor freed while it runs.
@@ -81,9 +81,11 @@ def _make_node(
     return node
 
 
-def _beat_until_ended(node: PerceptionNode, endings: "queue.SimpleQueue[str | None]") -> str | None:
+def _heartbeat_until_ended(
+    node: PerceptionNode, endings: "queue.SimpleQueue[str | None]"
+) -> str | None:
     while True:
         try:
-            return endings.get(timeout=node.beat())
+            return endings.get(timeout=node.heartbeat())
         except queue.Empty:
             continue

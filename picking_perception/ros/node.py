@@ -3,6 +3,7 @@
 import gc
 import time
 from collections.abc import Callable
+from enum import Enum
 from functools import partial
 from typing import Any
 
@@ -21,15 +22,22 @@ from picking_perception.ros.perception import Perception, describe_error
 from picking_perception.ros.services import ArmServices
 from picking_perception.settings import NODE_NAME, Settings
 
-_BEAT, _SHORTEST_BEAT = 0.1, 0.005
+_HEARTBEAT, _SHORTEST_HEARTBEAT = 0.1, 0.005
 _DIAGNOSTICS_PERIOD = 1.0
-_UNCONFIGURED = "the node is unconfigured: configure and activate it (`ros2 lifecycle set`)"
-_INACTIVE = "the node is inactive: activate it (`ros2 lifecycle set`)"
-_FINALIZED = "the node has shut down"
+
+
+class State(Enum):
+    """Where the node is in its lifecycle, with what /diagnostics says of that."""
+
+    UNCONFIGURED = "the node is unconfigured: configure and activate it (`ros2 lifecycle set`)"
+    CONFIGURING = "loading the model"
+    INACTIVE = "the node is inactive: activate it (`ros2 lifecycle set`)"
+    ACTIVE = "the node is active"
+    FINALIZED = "the node has shut down"
 
 
 class PerceptionNode(LifecycleNode):  # type: ignore[misc]
-    """An executor runs transitions and services. Another thread must keep calling `beat`.
+    """An executor runs transitions and services. Another thread must keep calling `heartbeat`.
 
     So the node goes on saying how it fares while a transition builds an engine.
     """
@@ -44,7 +52,7 @@ class PerceptionNode(LifecycleNode):  # type: ignore[misc]
         self.settings = declare_settings(self, settings)
         self.failure: str | None = None
         """Why the latest transition failed."""
-        self._idleness: str | None = _UNCONFIGURED
+        self._state = State.UNCONFIGURED
         self._is_starting = False
         self._load = partial(head_start.detector, on_progress=self._on_progress)
         self._progress: tuple[str, float] | None = None
@@ -59,9 +67,9 @@ class PerceptionNode(LifecycleNode):  # type: ignore[misc]
             if service.srv_type is ChangeState:
                 service.callback = partial(self._refuse_invalid_transition, service.callback)
 
-    def beat(self) -> float:
+    def heartbeat(self) -> float:
         """Publishes what is due. Returns the seconds until it must be called again."""
-        self._outputs.beat()
+        self._outputs.heartbeat()
         if perception := self._perception:
             perception.show_claims()
         else:
@@ -72,8 +80,12 @@ class PerceptionNode(LifecycleNode):  # type: ignore[misc]
             self._diagnosed = situation, now
             health = self._health()
             self._outputs.diagnose(self._diagnostics.status(health))
-            self._diagnostics.log(health, is_active=not self._idleness)
-        return min(_BEAT, max(self._outputs.time_left, _SHORTEST_BEAT)) if time_left else _BEAT
+            self._diagnostics.log(health, is_active=self._state is State.ACTIVE)
+        return (
+            min(_HEARTBEAT, max(self._outputs.time_left, _SHORTEST_HEARTBEAT))
+            if time_left
+            else _HEARTBEAT
+        )
 
     def start(self) -> bool:
         """Configures and activates, with no lifecycle manager. Returns whether that worked."""
@@ -85,42 +97,42 @@ class PerceptionNode(LifecycleNode):  # type: ignore[misc]
 
     def shut_down(self) -> bool:
         """From any state. Returns whether all has stopped."""
-        if self._idleness != _FINALIZED:
+        if self._state is not State.FINALIZED:
             self.trigger_shutdown()
         return self._perception is None
 
     def on_configure(self, state: LifecycleState) -> TransitionCallbackReturn:
-        return self._transition(self._configure, to=_INACTIVE)
+        return self._transition(self._configure, to=State.INACTIVE)
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        return self._transition(self._configured().start, to=None)
+        return self._transition(self._configured().start, to=State.ACTIVE)
 
     def on_deactivate(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self._idleness = _INACTIVE
-        return self._transition(self._configured().stop, to=_INACTIVE)
+        self._state = State.INACTIVE
+        return self._transition(self._configured().stop, to=State.INACTIVE)
 
     def on_cleanup(self, state: LifecycleState) -> TransitionCallbackReturn:
-        return self._transition(self._clean_up, to=_UNCONFIGURED)
+        return self._transition(self._clean_up, to=State.UNCONFIGURED)
 
     def on_shutdown(self, state: LifecycleState) -> TransitionCallbackReturn:
-        self._idleness = _FINALIZED
-        return self._transition(self._clean_up, to=_FINALIZED)
+        self._state = State.FINALIZED
+        return self._transition(self._clean_up, to=State.FINALIZED)
 
-    def _transition(self, step: Callable[[], None], *, to: str | None) -> TransitionCallbackReturn:
+    def _transition(self, step: Callable[[], None], *, to: State) -> TransitionCallbackReturn:
         """rclpy would swallow an exception without a word."""
-        before = self._idleness
+        before = self._state
         try:
             step()
         except Exception as error:
-            self.failure, self._idleness = describe_error(self, error), before
+            self.failure, self._state = describe_error(self, error), before
             if not self._is_starting:  # or else it ends the process, as its last line
                 self.get_logger().error(self.failure)
             return TransitionCallbackReturn.FAILURE
-        self.failure, self._idleness = None, to
+        self.failure, self._state = None, to
         return TransitionCallbackReturn.SUCCESS
 
     def _configure(self) -> None:
-        self.failure, self._idleness = None, f"loading the model {self.settings.model}"
+        self.failure, self._state, self._progress = None, State.CONFIGURING, None
         self._name_arms()
         self._perception = Perception(self, self.settings, self._outputs, self._load)
         detector = self._perception.detector
@@ -140,16 +152,22 @@ class PerceptionNode(LifecycleNode):  # type: ignore[misc]
             raise PickingError(self.failure or self._idleness)
         return self._perception
 
+    @property
+    def _idleness(self) -> str | None:
+        """Why the node is not at work, if it is not."""
+        if self._state is State.CONFIGURING:
+            progress = self._progress
+            return progress[0] if progress else f"{self._state.value} {self.settings.model}"
+        return None if self._state is State.ACTIVE else self._state.value
+
     def _on_progress(self, doing: str) -> None:
         self.get_logger().info(doing)
         self._progress = doing, time.monotonic()
-        if self._idleness:
-            self._idleness = doing
 
     def _health(self) -> Health:
         perception, idleness = self._perception, self._idleness
         if idleness or perception is None:
-            return Health("idle", self.failure, [idleness or _UNCONFIGURED])
+            return Health("idle", self.failure, [idleness or State.UNCONFIGURED.value])
         doing, since = self._progress or (None, 0.0)
         is_current = since > perception.outcome.at and since > (perception.busy_since or since)
         return examine(

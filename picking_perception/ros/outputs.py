@@ -117,7 +117,7 @@ class Outputs:
                     self._publishers[arm_name(arm, "targets")].publish(self._no_poses())
                 self._publishers["~/markers"].publish(no_markers())
 
-    def beat(self) -> None:
+    def heartbeat(self) -> None:
         """Says whether targets are on offer, having withdrawn them if their time is up."""
         with self._lock:
             if self._offered_until and not self.time_left:

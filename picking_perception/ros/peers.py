@@ -44,7 +44,7 @@ class PeerLink:
         qos = QoSProfile(depth=100, durability=_LATCHED)
         self._subscription = node.create_subscription(String, topic, self._hear, qos)
         steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self._timer = node.create_timer(_HEARTBEAT_PERIOD, self._beat, clock=steady)
+        self._timer = node.create_timer(_HEARTBEAT_PERIOD, self._heartbeat, clock=steady)
         self.send()
 
     @property
@@ -91,7 +91,7 @@ class PeerLink:
             self._trouble = f"on {self._publisher.topic_name}: {error}", time.monotonic()
         self._go_on()
 
-    def _beat(self) -> None:
+    def _heartbeat(self) -> None:
         with self._pipeline() as (pipeline, now_ns):
             pipeline.claims.peers.heartbeat(now_ns)
         self._go_on()

@@ -54,7 +54,6 @@ class Perception:
         self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
-        self._epoch = 0
         self._frame: Frame | None = None
         """The last that the pipeline took."""
         self._failing_since: float | None = None
@@ -91,7 +90,7 @@ class Perception:
         self.log.reconfigure(settings)
 
     def show_claims(self) -> None:
-        """Gives way to a frame that holds the pipeline, so that the beat is never late."""
+        """Gives way to a frame that holds the pipeline, so that the heartbeat is never late."""
         if self._lock.acquire(blocking=False):
             try:
                 self._show_claims(self._node.get_clock().now().nanoseconds)
@@ -166,9 +165,6 @@ class Perception:
         with self._lock:
             if self._stopping.is_set():
                 return
-            if frame.epoch != self._epoch:
-                self._epoch = frame.epoch
-                self._pipeline.reset()
             if frame.depth is not None:
                 frame = replace(frame, fault=frame.fault or self._staleness(frame, start))
             targets, self._frame = self._pipeline.process(frame, detections), frame

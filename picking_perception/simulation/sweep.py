@@ -8,12 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from picking_perception.core.arrays import Floats, Pose
-from picking_perception.core.geometry import inverted, unit
+from picking_perception.core.geometry import inverted, rigid, unit
 from picking_perception.simulation.growth import CANOPY_HEIGHT
 from picking_perception.simulation.orchard import WORLD_FRAME, Orchard
 from picking_perception.simulation.robot import BASE_FRAME, TOOL_FRAME, Robot, tool_pose
 from picking_perception.simulation.view import SimulatedCamera, View
-from picking_perception.sources.transforms import rigid
 
 START_NS = 1_000_000_000_000
 _PERIODS = (2.3, 2.9, 3.5, 4.3, 5.1, 6.1)

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TypeAlias
 
-import cv2
 import numpy as np
 
-from picking_perception.core.arrays import Floats, Pose
+from picking_perception.core.arrays import Pose
 from picking_perception.core.errors import TransformError
 from picking_perception.sources.decoding import Message, frame_of, stamp_of
 from picking_perception.sources.rivals import Zigzag, distance
@@ -232,19 +231,6 @@ class TransformBuffer:
         for child in children:
             pose = self._links[child].at(stamp_ns, cubic=cubic) @ pose
         return pose
-
-
-def rigid(translation: Floats, rotation_vector: Floats) -> Pose:
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = cv2.Rodrigues(rotation_vector)[0], translation
-    return pose
-
-
-def quaternion_of(rotation: Floats) -> tuple[float, ...]:
-    """A 3 x 3 rotation as (x, y, z, w)."""
-    axis = cv2.Rodrigues(rotation)[0].ravel()
-    angle = math.hypot(*axis)
-    return (*(axis * np.sinc(angle / math.tau) / 2).tolist(), math.cos(angle / 2))
 
 
 def _between(first: _Sample, second: _Sample, share: float) -> _Sample:

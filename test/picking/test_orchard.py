@@ -35,7 +35,7 @@ def process(pipeline, view, rng):
 @pytest.mark.parametrize("flat", [False, True], ids=["shaded", "flat"])
 def test_single_frames(flat):
     rng, columns, collisions = np.random.default_rng(0), [], []
-    for seed in range(500, 514):
+    for seed in range(500, 530):
         view = SimulatedCamera(seed, flat=flat).view(grow_orchard(seed), facing_row(1.0))
         targets, truth = process(Pipeline(SETTINGS, APPLE, None), view, rng)
         pickable = np.array([status is Status.PICKABLE for status in targets.statuses])
@@ -55,13 +55,14 @@ def test_single_frames(flat):
         ]
     offsets, covariances, visible, pickable = map(np.concatenate, zip(*columns, strict=True))
     well_seen = spatial.error_statistics(offsets[visible >= 0.5])
-    assert well_seen.median < 0.0025
-    assert well_seen.within_tolerance >= 0.98
-    assert spatial.error_statistics(offsets[visible < 0.5]).within_tolerance >= 0.7
-    assert spatial.error_statistics(offsets[pickable]).within_tolerance >= 0.99
-    assert pickable[visible >= 0.75].mean() >= 0.6
+    assert well_seen.median < 0.002
+    assert well_seen.within_tolerance >= 0.99
+    assert spatial.error_statistics(offsets[visible < 0.5]).within_tolerance >= 0.88
+    assert spatial.error_statistics(offsets[pickable]).within_tolerance >= 0.995
+    assert pickable[visible >= 0.75].mean() >= 0.8
     assert 0.9 <= spatial.covariance_coverage(offsets, covariances) <= 0.99
-    assert np.mean(collisions) <= 0.02
+    assert len(collisions) > 300
+    assert np.mean(collisions) <= 0.005
 
 
 def test_a_pass_along_a_row_and_back():

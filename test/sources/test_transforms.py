@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from picking_perception.core.errors import TransformError
+from picking_perception.core.geometry import quaternion_of
 from picking_perception.sources import rivals
 from picking_perception.sources.transforms import (
     TransformBuffer,
     TransformPendingError,
-    quaternion_of,
 )
 
 from .making import link, pose

@@ -31,7 +31,11 @@ CUES = {
     "misfit": -6.0,  # the logarithm of how far it is outside the crop's sizes
     "astray": -4.5,  # how far the box reaches past it, in radii
 }
-"""The log-odds that a sphere is the box's fruit, for a unit of each. recipes/sphere_cues.py."""
+"""The log-odds that a sphere is the box's fruit, for a unit of each.
+
+recipes/sphere_cues.py fits them anew. Its own weights do as well in the simulator and a little
+worse on real, loose boxes, so these rounder ones are kept.
+"""
 _WEIGHTS = {
     True: np.array([*CUES.values()]),
     False: np.array([*(CUES | {"astray": -1.0}).values()]),  # A pear's box takes in its neck.

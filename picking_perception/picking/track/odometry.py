@@ -10,6 +10,7 @@ from picking_perception.core.arrays import Floats, Pose
 from picking_perception.core.geometry import (
     dot,
     inverted,
+    rigid,
     squared_distances,
     transformed,
 )
@@ -48,9 +49,7 @@ class Odometry:
 
 
 def _motion(shift_and_turn: Floats) -> Pose:
-    motion = np.eye(4)
-    motion[:3, :3], motion[:3, 3] = cv2.Rodrigues(shift_and_turn[3:])[0], shift_and_turn[:3]
-    return motion
+    return rigid(*shift_and_turn.reshape(2, 3))
 
 
 def align(seen: Floats, known: Floats) -> Pose | None:

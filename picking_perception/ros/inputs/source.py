@@ -10,8 +10,8 @@ from rclpy.node import Node
 from tf2_msgs.msg import TFMessage
 
 from picking_perception.core.frame import Frame
-from picking_perception.ros.inputs.inlet import Inlet
 from picking_perception.ros.inputs.meter import Meter
+from picking_perception.ros.inputs.subscription import PolledSubscription
 from picking_perception.settings import Settings
 from picking_perception.sources.assembler import FrameAssembler
 from picking_perception.sources.decoding import Message, stamp_of
@@ -20,7 +20,7 @@ LULL = 0.2
 """Seconds without a message after which an input counts as silent."""
 _TRANSFORM_DEPTH = 400
 
-Sinks = dict[Inlet, Callable[[Message], None]]
+Sinks = dict[PolledSubscription, Callable[[Message], None]]
 
 
 class WarmUp(NamedTuple):
@@ -56,8 +56,10 @@ class Source(ABC):
         self._context: Sinks = {}
         if settings.depth_topic:
             for topic, static in (("/tf_static", True), ("/tf", False)):
-                inlet = Inlet(node, topic, [TFMessage], depth=_TRANSFORM_DEPTH, latched=static)
-                self._context[inlet] = partial(self.assembler.add_transforms, static=static)
+                subscription = PolledSubscription(
+                    node, topic, [TFMessage], depth=_TRANSFORM_DEPTH, latched=static
+                )
+                self._context[subscription] = partial(self.assembler.add_transforms, static=static)
 
     @abstractmethod
     def open(self) -> None: ...
@@ -74,8 +76,8 @@ class Source(ABC):
         """Why no frame comes, with the cure. Any thread may ask."""
 
     def destroy(self) -> None:
-        for inlet in self._context:
-            inlet.close()
+        for subscription in self._context:
+            subscription.close()
 
     def _newest_frame(self) -> Frame | None:
         frame = self.assembler.newest_frame()
@@ -88,19 +90,19 @@ class Source(ABC):
             self.last_loss = self.assembler.problem or self.last_loss
         return frame
 
-    def _prepare(self, inlets: list[Inlet]) -> None:
+    def _prepare(self, subscriptions: list[PolledSubscription]) -> None:
         """Uses the time before the next image, so that little is left to do once it has come."""
         now = time.monotonic()
         if now - max(self._frame_came_at, self._adapted_at) > LULL:
             self._adapted_at = now
-            for inlet in inlets:
-                inlet.adapt()
+            for subscription in subscriptions:
+                subscription.adapt()
         # With no images, the rest can stay in the middleware's own queues.
         if self.meter.silence < LULL:
             drain(self._context)
 
 
 def drain(sinks: Sinks) -> None:
-    for inlet, sink in sinks.items():
-        for message in inlet.drain():
+    for subscription, sink in sinks.items():
+        for message in subscription.drain():
             sink(message)

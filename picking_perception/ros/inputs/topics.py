@@ -5,8 +5,8 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from picking_perception.core.errors import SettingsError
 from picking_perception.core.frame import Frame
-from picking_perception.ros.inputs.inlet import Inlet, wait_for_any
 from picking_perception.ros.inputs.source import LULL, Sinks, Source, drain
+from picking_perception.ros.inputs.subscription import PolledSubscription, wait_for_any
 from picking_perception.ros.transport import LOSS_CURE
 from picking_perception.settings import Settings
 from picking_perception.sources.settings import is_compressed
@@ -30,10 +30,10 @@ class TopicSource(Source):
         super().__init__(node, settings.updated(remapped))
         self._given = settings
         self._images: Sinks = {}
-        self._calibration: list[Inlet] = []
+        self._calibration: list[PolledSubscription] = []
         if settings.depth_topic:
             color_info, depth_info = (
-                Inlet(node, topic, [CameraInfo], depth=1, latched=None)
+                PolledSubscription(node, topic, [CameraInfo], depth=1, latched=None)
                 for topic in (settings.camera_info_topic, self._settings.depth_info_topic)
             )
             self._context[color_info] = self.assembler.add_camera_info
@@ -45,7 +45,9 @@ class TopicSource(Source):
             self._given.depth_topic: self.assembler.add_depth,
             self._given.color_topic: self.assembler.add_color,
         }
-        self._images = {self._image_inlet(topic): sink for topic, sink in sinks.items() if topic}
+        self._images = {
+            self._image_subscription(topic): sink for topic, sink in sinks.items() if topic
+        }
 
     def next_frame(self) -> Frame | None:
         everything = [*self._context, *self._images]  # colour is last
@@ -59,21 +61,25 @@ class TopicSource(Source):
 
     def close(self) -> None:
         images, self._images = self._images, {}
-        for inlet in images:
-            inlet.close()
+        for subscription in images:
+            subscription.close()
 
     def problem(self) -> str | None:
         # Depth is read only while colour comes, so colour is asked first.
-        for inlet in reversed(self._images):
-            if inlet.silence > LULL:
-                return inlet.obstacle() or _silence_of(inlet)
-        unheard = (inlet.obstacle() for inlet in self._calibration if not inlet.was_heard)
+        for subscription in reversed(self._images):
+            if subscription.silence > LULL:
+                return subscription.obstacle() or _silence_of(subscription)
+        unheard = (
+            subscription.obstacle()
+            for subscription in self._calibration
+            if not subscription.was_heard
+        )
         return next(filter(None, unheard), self.assembler.problem)
 
-    def _image_inlet(self, topic: str) -> Inlet:
+    def _image_subscription(self, topic: str) -> PolledSubscription:
         compressed = is_compressed(self._node.resolve_topic_name(topic))
         types = (CompressedImage, Image) if compressed else (Image, CompressedImage)
-        return Inlet(self._node, topic, types, depth=_IMAGE_DEPTH)
+        return PolledSubscription(self._node, topic, types, depth=_IMAGE_DEPTH)
 
 
 def _resolved(node: Node, setting: str, topic: str) -> str:
@@ -83,8 +89,8 @@ def _resolved(node: Node, setting: str, topic: str) -> str:
         raise SettingsError(f"{setting} {topic!r} is no valid name for a topic") from error
 
 
-def _silence_of(inlet: Inlet) -> str:
+def _silence_of(subscription: PolledSubscription) -> str:
     cure = "check the camera and its driver"
-    if not inlet.is_reliable:
+    if not subscription.is_reliable:
         cure += f". If they run, its best-effort images are lost on the way: {LOSS_CURE}"
-    return f"no image has come on {inlet.topic} for {inlet.silence:.1f} s: {cure}"
+    return f"no image has come on {subscription.topic} for {subscription.silence:.1f} s: {cure}"

@@ -13,10 +13,10 @@ from tf2_msgs.msg import TFMessage
 from picking_perception.core.arrays import Pose
 from picking_perception.core.camera import Camera
 from picking_perception.core.frame import Frame
+from picking_perception.core.geometry import quaternion_of
 from picking_perception.ros.messages import image_message, messages
 from picking_perception.sources.decoding import Message
 from picking_perception.sources.settings import SourceSettings
-from picking_perception.sources.transforms import quaternion_of
 
 
 class FramePublisher:

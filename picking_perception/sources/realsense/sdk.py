@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from picking_perception.core.errors import InputError
+from picking_perception.core.geometry import quaternion_of
 from picking_perception.sources.assembler import FrameAssembler
 from picking_perception.sources.calibration import Region
 from picking_perception.sources.decoding import Message
-from picking_perception.sources.transforms import quaternion_of
 
 _ENCODINGS = {"z16": "16UC1", "y8": "mono8"}  # Other formats have the same names as in ROS.
 

@@ -1,7 +1,7 @@
 """A subscription that suits itself to its publishers, and is read without the executor.
 
 rclpy's executor rebuilds its wait set for each message, which for /tf costs several times what
-the message itself does. Inlets are instead drained in batches by the thread that needs them.
+the message itself does. These are instead drained in batches by the thread that needs them.
 """
 
 import difflib
@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from rclpy.callback_groups import ReentrantCallbackGroup
-from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.qos import (
     DurabilityPolicy,
@@ -21,6 +20,7 @@ from rclpy.qos import (
     qos_check_compatible,
 )
 
+from picking_perception.ros.inputs.rcl import has_message, take_message
 from picking_perception.ros.parameters import qos_overrides
 from picking_perception.sources.decoding import Message
 
@@ -39,7 +39,7 @@ class _Terms:
     latched: bool
 
 
-class Inlet:
+class PolledSubscription:
     """`types` are those that the topic may carry, the likeliest first.
 
     `latched` is whether to ask for what was published earlier; None asks where it is on offer.
@@ -71,17 +71,17 @@ class Inlet:
 
     @property
     def is_reliable(self) -> bool:
-        return bool(self.subscription.qos_profile.reliability == ReliabilityPolicy.RELIABLE)
+        return bool(self._inner.qos_profile.reliability == ReliabilityPolicy.RELIABLE)
 
     def drain(self) -> Iterator[Message]:
         """The messages that have come, oldest first."""
-        for _ in range(max(self._depth, self.subscription.qos_profile.depth)):
-            taken = self.subscription.handle.take_message(self._terms.message_type, False)
+        for _ in range(max(self._depth, self._inner.qos_profile.depth)):
+            taken = take_message(self._inner)
             if taken is None:
                 self.empty_at = time.monotonic()
                 return
             self.was_heard, self._heard_at = True, time.monotonic()
-            yield taken[0]
+            yield taken
 
     def adapt(self) -> None:
         """Subscribes anew if the publishers now there call for it."""
@@ -91,7 +91,7 @@ class Inlet:
             self._subscribe(terms)
 
     def close(self) -> None:
-        self._node.destroy_subscription(self.subscription)
+        self._node.destroy_subscription(self._inner)
 
     def obstacle(self) -> str | None:
         """Why nothing can come, as far as the ROS graph shows it."""
@@ -103,7 +103,7 @@ class Inlet:
                 f"{self.topic} carries {publishers[0].topic_type}, not {' or '.join(self._types)} "
                 f"({self._alternatives()})"
             )
-        asked = self.subscription.qos_profile
+        asked = self._inner.qos_profile
         verdicts = [qos_check_compatible(publisher.qos_profile, asked) for publisher in publishers]
         if all(verdict == QoSCompatibility.ERROR for verdict, _ in verdicts):
             return (
@@ -150,7 +150,7 @@ class Inlet:
         if terms.latched:
             qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
         self._terms = terms
-        self.subscription = self._node.create_subscription(
+        self._inner = self._node.create_subscription(
             terms.message_type,
             self._given_topic,
             lambda message: None,
@@ -160,17 +160,12 @@ class Inlet:
         )
 
 
-def wait_for_any(node: Node, inlets: Sequence[Inlet], *, seconds: float) -> bool:
-    """Whether one of the inlets had a message before the time was up."""
-    wait_set = rclpy_implementation.WaitSet(len(inlets), 0, 0, 0, 0, 0, node.context.handle)
-    try:
-        for inlet in inlets:
-            wait_set.add_subscription(inlet.subscription.handle)
-        wait_set.wait(round(seconds * 1e9))
-        if wait_set.get_ready_entities("subscription"):
-            return True
-        for inlet in inlets:
-            inlet.empty_at = time.monotonic()
-        return False
-    finally:
-        wait_set.destroy_when_not_in_use()
+def wait_for_any(
+    node: Node, subscriptions: Sequence[PolledSubscription], *, seconds: float
+) -> bool:
+    """Whether one of the subscriptions had a message before the time was up."""
+    if has_message(node, [each._inner for each in subscriptions], seconds=seconds):
+        return True
+    for subscription in subscriptions:
+        subscription.empty_at = time.monotonic()
+    return False
