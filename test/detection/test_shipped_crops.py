@@ -54,3 +54,8 @@ def test_a_mask_stays_in_place_when_its_box_is_cut_or_moved():
     (mask,) = moved_masks(left_half, np.array([[0.0, 0, 100, 50]]), np.array([[25.0, 0, 125, 50]]))
     assert mask.sum(axis=1).tolist() == [MASK_GRID // 4] * MASK_GRID
     assert mask[:, 0].all()
+
+
+def test_a_folder_of_the_first_release_is_among_those_that_are_run():
+    """When none is left, put one in test/released/."""
+    assert (shipped_models()["grape"] / "model.yaml").read_text().startswith("format: 1\n")

@@ -1,7 +1,7 @@
 """MCAP files (mcap.dev/spec), including those that were cut off or damaged.
 
-The rosbags library refuses a file that lacks its footer and copies each image three times, so
-the container is walked here. Messages are views of the chunk that holds them.
+rosbags refuses a file that lacks its footer, and the mcap library gives up at the first damaged
+chunk, so the container is walked here. Messages are views of the chunk that holds them.
 """
 
 import heapq
