@@ -70,9 +70,12 @@ class Pipeline:
         parallax = self._mount.parallax
         return len(parallax.pairs) if parallax.has_evidence else 0
 
-    def reset(self) -> None:
-        """Forgets all fruit and any claim. Ids are never used again."""
-        self.claims.reset()
+    def reset(self, now_ns: int | None = None) -> None:
+        """Forgets all fruit and any claim. Ids are never used again.
+
+        With `now_ns`, the paths that arms are in stay booked for `withdraw_time` from then.
+        """
+        self.claims.reset(now_ns)
         self._mount.forget_fruit()
         self._start(self._fruit_map.tracker.next_id)
 
@@ -84,6 +87,8 @@ class Pipeline:
         self._settings = settings
         self.claims.reconfigure(settings)
         self._look_afresh()
+        if settings.watch_calibration != old.watch_calibration:
+            self._mount = self._fruit_map.mount = MountWatch()
         anchors = ("target_frame", "camera_is_fixed", "tracking", "arms")
         if any(getattr(settings, name) != getattr(old, name) for name in anchors):
             self.reset()
@@ -167,6 +172,7 @@ class Pipeline:
 
     def report(self, success: bool, now_ns: int, arm: str = "") -> None:
         self.claims.report(arm, success, now_ns)
+        self._mount.was_shifted &= not success
         self._look_afresh()
 
     def release(self, now_ns: int, arm: str = "") -> None:
@@ -192,7 +198,7 @@ class Pipeline:
         if self.on_time_jump:
             self.on_time_jump(frame)
         self._epoch = frame.epoch
-        self.reset()
+        self.reset(frame.stamp_ns)
 
     def _look_afresh(self) -> None:
         for chooser in self._choosers.values():

@@ -84,7 +84,7 @@ class Calibration:
                 f"times in {solution.keyframes} frames",
                 "",
                 *(f"{name:24}{before:>12}{after:>12}" for name, before, after in table),
-                "But for the last, the figures after are bounds that hold 9 times in 10.",
+                "Each figure after, except the last, is a bound that holds 9 times in 10.",
                 "",
                 f"In the URDF, replace the joint that carries {self.joint.child}:",
                 "",

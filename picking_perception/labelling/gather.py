@@ -1,7 +1,7 @@
 """Copying the distinct pictures of photos, videos or a recording into one folder."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, fields
 from itertools import chain
 from pathlib import Path
@@ -13,6 +13,7 @@ from picking_perception.core.errors import InputError
 from picking_perception.core.frame import LostFrame
 from picking_perception.datasets.labelled import LabelledImage
 from picking_perception.datasets.likeness import DistinctPictures
+from picking_perception.datasets.trained_on import digest
 from picking_perception.reporting.faults import Faults
 from picking_perception.sources.bags.bag import bag_files
 from picking_perception.sources.bags.storage import BAG_SUFFIXES
@@ -48,11 +49,15 @@ def source_settings(settings: SourceSettings) -> SourceSettings:
     return SourceSettings(**{f.name: getattr(settings, f.name) for f in fields(SourceSettings)})
 
 
-def gather(source: Path, settings: SourceSettings, folder: Path) -> Gathered:
+def gather(
+    source: Path, settings: SourceSettings, folder: Path, kept: Container[str] = ()
+) -> Gathered:
+    """A photo whose digest is in `kept` is never skipped as a duplicate."""
     faults, distinct, gathered = Faults(), DistinctPictures(), Gathered()
     stream = _recorded(source, settings, faults) or _photographed(source, faults)
     for picture in tqdm(stream, "reading", unit=" pictures", mininterval=1):
-        if earlier := distinct.repeated_by(picture.name, picture.image):
+        earlier = distinct.repeated_by(picture.name, picture.image)
+        if earlier and not (picture.file and digest(picture.file) in kept):
             gathered.duplicates[picture.name] = earlier
             continue
         if (path := folder / picture.name).exists():

@@ -1,6 +1,6 @@
 """One labelling job, from pictures and a few examples to a data set."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -52,13 +52,16 @@ def label(options: LabellingOptions, settings: SourceSettings) -> Labelled:
     out, settings = options.out.resolve(), source_settings(settings)
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{options.out} already holds files: choose a new folder for --out")
+    if out == Path.cwd() or out.is_mount():
+        raise InputError(f"{options.out} cannot be replaced: give --out a new folder within it")
     data = load_data_set(options.examples)
     classes, examples = data.classes, data.train + data.val
     size = working_size(examples)
     learner = Learner(options.start_from, classes, size)
+    known = {digest(example.path): example for example in examples}
     with whole_file(out) as folder:
-        gathered = gather(options.photos, settings, folder)
-        given = _examples_among(gathered.images, examples)
+        gathered = gather(options.photos, settings, folder, known)
+        given = _examples_among(gathered.images, known)
         if not (unlabelled := [image for image in gathered.images if image.path not in given]):
             raise InputError(f"{options.photos} holds only the examples: give other photos too")
         teacher_name, teacher = chosen_teacher(sam=options.sam)
@@ -98,10 +101,9 @@ def uncertainty(scores: Floats, threshold: float) -> float:
 
 
 def _examples_among(
-    images: Sequence[LabelledImage], examples: Sequence[LabelledImage]
+    images: Sequence[LabelledImage], known: Mapping[str, LabelledImage]
 ) -> dict[Path, LabelledImage]:
     """An example that is among the photos keeps the labels that it was given."""
-    known = {digest(example.path): example for example in examples}
     pairs = ((image.path, known.get(digest(image.path))) for image in images)
     return {path: replace(example, path=path) for path, example in pairs if example}
 

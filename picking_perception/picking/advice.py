@@ -31,6 +31,11 @@ def mount_advice(
             f"{sign}: centres are {1000 * mount.error:.0f} mm off or more, and their covariance "
             f"is widened to match; {cure}"
         )
+    elif mount.was_shifted:
+        found.append(
+            "all the fruit once stepped aside together, and none has been picked since: the base "
+            f"or the trees may have moved; if the camera has slid on its mount, {cure}"
+        )
     if (share := mount.parallax.travel_error) > _LEAST_TRAVEL_ERROR:
         found.append(
             f"odometry and depth disagree by {share:.1%} on how far the base has gone: if the "

@@ -146,7 +146,10 @@ class PickingSettings(ArmSettings):
         0.0, "Standard deviation of the camera's pose in target_frame, on each axis.", "m", 0, 1
     )
     watch_calibration: bool = setting(
-        True, "Widen that error when still fruit are seen to move with the camera."
+        True,
+        "Widen that error when still fruit are seen to move with the camera. "
+        "Turn it off and on to clear what it has found.",
+        live=True,
     )
     timing_error: float = _live(
         0.001, "Standard deviation of a frame's stamp against the transforms.", "s", 0, 1

@@ -3,7 +3,7 @@
 import queue
 import threading
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -42,4 +42,7 @@ def read_ahead(items: Generator[T, None, None]) -> Iterator[Iterator[T]]:
         stop.set()
         while not ready.empty():  # Makes room for the reader's last item and its end mark.
             ready.get()
+        # What it uses is closed next, so a second Ctrl-C must not cut this wait short.
+        with suppress(KeyboardInterrupt):
+            reader.join()
         reader.join()

@@ -12,6 +12,7 @@ from picking_perception.core.detections import Detections, box_iou
 from picking_perception.datasets.labelled import Instance, LabelledImage
 from picking_perception.datasets.load import load_data_set
 from picking_perception.datasets.masks import detected_polygons, outline_area
+from picking_perception.datasets.trained_on import digest
 from picking_perception.labelling import label as label_module
 from picking_perception.labelling.gather import gather
 from picking_perception.labelling.outlines import with_masks
@@ -229,3 +230,11 @@ def test_far_smaller_fruit_are_left_out_unless_most_are(tmp_path, caplog):
 def test_small_fruit_are_seen_at_a_larger_size(tmp_path, fruit, size):
     image = LabelledImage(tmp_path, 4000, 3000, (Instance("a", (0, 0, fruit, fruit)),))
     assert working_size([image]) == size
+
+
+def test_an_example_is_kept_though_an_earlier_photo_looks_like_it(views, tmp_path):
+    for name in ("a.jpg", "b.png", "c.jpg"):
+        write_image(tmp_path / "photos" / name, views[0].frame.color)
+    kept = {digest(tmp_path / "photos/b.png")}
+    gathered = gather(tmp_path / "photos", SourceSettings(), tmp_path / "out", kept)
+    assert [image.path.name for image in gathered.images] == ["a.jpg", "b.png"]

@@ -97,9 +97,9 @@ def test_two_arms_that_ask_between_the_same_frames_keep_apart(two_arms):
     assert stage.pipeline.offers["right"].reasons == ("claimed", "other_arm", "picked")
     stage.pipeline.release(stage.now_ns, "left")
     stage.look()
-    assert offered(stage.pipeline.offers["left"]) == [0.12]
     assert offered(stage.pipeline.offers["right"]) == []  # The left arm is backing out.
     stage.look(frames=20)
+    assert offered(stage.pipeline.offers["left"]) == [0.12]
     assert offered(stage.pipeline.offers["right"]) == [0, 0.12]
 
 

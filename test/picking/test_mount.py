@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 
-from picking_perception.core.geometry import error_bounds
+from picking_perception.core.geometry import error_bounds, rigid
 
 
 def turned(degrees, axis):
@@ -108,10 +108,38 @@ def test_a_slow_or_large_knock_is_seen_and_outlasts_a_reset(at_rest, degrees, ax
     assert "knocked" in " ".join(at_rest.pipeline.warnings)
 
 
+def shifted(x):
+    return rigid(np.array([x, 0, 0]), np.zeros(3))
+
+
+def test_a_platform_that_moves_with_no_odometry_is_no_knock(at_rest):
+    move_world(at_rest, shifted(-0.025), 2)
+    assert None in at_rest.look(frames=25).reasons
+    assert not at_rest.pipeline.warnings
+
+
+def test_a_sudden_shift_stops_the_picking_until_the_fruit_are_back_and_is_told_of(at_rest):
+    move_world(at_rest, shifted(0.014), 1)
+    assert all(at_rest.look(frames=25).reasons)
+    move_world(at_rest, shifted(-0.0007), 20)
+    assert None in at_rest.look(frames=45).reasons
+    assert "slid on its mount" in at_rest.pipeline.warnings[0]
+    at_rest.claim()
+    at_rest.pipeline.report(True, at_rest.now_ns)
+    at_rest.look()
+    assert not at_rest.pipeline.warnings
+
+
+def test_turning_the_watch_off_and_on_clears_a_knock(at_rest):
+    move_world(at_rest, turned(2, 1), 1)
+    assert all(at_rest.look(frames=25).reasons)
+    for is_on in (False, True):
+        at_rest.pipeline.reconfigure(at_rest.settings.updated({"watch_calibration": is_on}))
+    assert None in at_rest.look(frames=10).reasons
+
+
 def test_trees_that_lean_slowly_are_no_knock(at_rest):
-    lean = np.eye(4)
-    lean[0, 3] = 0.002
-    move_world(at_rest, lean, 15)
+    move_world(at_rest, shifted(0.002), 15)
     at_rest.look(frames=12)
     assert not at_rest.pipeline.warnings
 

@@ -167,6 +167,25 @@ def test_a_claims_room_and_outcome_move_with_a_jump_in_odometry(make_node):
     assert reasons(second)[0] == "picked"
 
 
+def test_a_claim_holds_after_a_jump_that_its_own_node_could_not_see(make_node):
+    first, second = make_node(), make_node()
+    claim(first, second)
+    second.odometry_error = np.array([0.0, 0.2, 0.0])
+    second.look(frames=5)
+    assert reasons(second)[0] == "claimed"
+
+
+def test_a_path_stays_booked_through_a_jump_in_time_and_a_refused_claim(make_node):
+    first, second = make_node(), make_node()
+    claim(first, second)
+    first.now_ns -= 3 * first.frame_ns
+    first.look()
+    with pytest.raises(ClaimError):
+        first.pipeline.ask(first.now_ns)
+    talk(first, second)
+    assert reasons(second)[0] == "other_arm"
+
+
 def test_a_node_in_another_world_is_ignored(make_node):
     first, second = make_node(), make_node("world")
     claim(first, second)

@@ -96,10 +96,13 @@ class Claims:
             hold.booking = replace(hold.booking, lapse_ns=self._lapse_ns(hold.since_ns))
         self._book()
 
-    def reset(self) -> None:
+    def reset(self, now_ns: int | None) -> None:
         for arm, hold in list(self._holds.items()):
             self._end(arm, "void", hold.since_ns)
-        self.ended, self._failures, self._passed_over_ns, self._leaving = {}, Counter(), {}, {}
+        self.ended, self._failures, self._passed_over_ns = {}, Counter(), {}
+        left, self._leaving = self._leaving, {}
+        for arm, booking in left.items() if now_ns is not None else ():
+            self._leave(arm, booking, now_ns or 0)
         self._book()
         self.peers.forget(self._settings.target_frame)
 
@@ -132,8 +135,7 @@ class Claims:
 
     def crossed(self, arm: str, spheres: Spheres, approaches: Floats, now_ns: int) -> Bools:
         """Which of this arm's paths come too near to another arm's, of this node or another."""
-        rooms = self._rooms_held.items()
-        others = [each for name, each in rooms if name != arm and each.lapse_ns >= now_ns]
+        others = [each for name, each in self._booked if name != arm and each.lapse_ns >= now_ns]
         if not (bookings := others + self.peers.bookings(now_ns)):
             return np.zeros(len(spheres), bool)
         return conflicts(*self._rooms(arm, spheres, approaches), bookings)
@@ -144,6 +146,7 @@ class Claims:
             if now_ns > hold.booking.lapse_ns:
                 self._passed_over_ns[arm, hold.fruit_id] = hold.booking.lapse_ns
                 self._end(arm, "lapsed", hold.booking.lapse_ns)
+        self._leaving = {a: each for a, each in self._leaving.items() if each.lapse_ns >= now_ns}
         earliest = now_ns - self._settings.pass_over_time / NANOSECOND
         self._passed_over_ns = {key: t for key, t in self._passed_over_ns.items() if t > earliest}
 
@@ -153,8 +156,6 @@ class Claims:
         """Holds the named fruit, or else the best of the arm's `latest` targets, until `grant`."""
         self.advance(now_ns)
         self._check_claimable(arm)
-        if self._leaving.pop(arm, None):
-            self._book()
         targets, sensor = self._fresh(latest, now_ns)
         row = self._choose(arm, targets, now_ns, fruit_id)
         target = replace(targets[row : row + 1], reasons=(Reason.CLAIMED,))
@@ -189,6 +190,7 @@ class Claims:
             self.retract(arm, now_ns)
             return None
         hold.booking = replace(own, is_granted=True)
+        self._leaving.pop(arm, None)
         self._book()
         return self._tell(arm, hold, "claimed", now_ns)
 
@@ -292,19 +294,23 @@ class Claims:
 
     def _end(self, arm: str, event: Event, now_ns: int) -> None:
         hold = self._holds.pop(arm)
-        if hold.booking.is_granted and self._settings.withdraw_time:
-            lapse_ns = now_ns + round(self._settings.withdraw_time / NANOSECOND)
-            self._leaving[arm] = replace(hold.booking, lapse_ns=lapse_ns, is_ended=True)
+        if hold.booking.is_granted:
+            self._leave(arm, hold.booking, now_ns)
         self._book()
         if hold.booking.is_granted:
             self._tell(arm, hold, event, now_ns)
 
+    def _leave(self, arm: str, booking: Booking, now_ns: int) -> None:
+        if seconds := self._settings.withdraw_time:
+            lapse_ns = now_ns + round(seconds / NANOSECOND)
+            self._leaving[arm] = replace(booking, lapse_ns=lapse_ns, is_ended=True)
+
     @property
-    def _rooms_held(self) -> dict[str, Booking]:
-        return self._leaving | {arm: hold.booking for arm, hold in self._holds.items()}
+    def _booked(self) -> list[tuple[str, Booking]]:
+        return [*self._leaving.items(), *((arm, h.booking) for arm, h in self._holds.items())]
 
     def _book(self) -> int:
-        return self.peers.book(tuple(self._rooms_held.values()))
+        return self.peers.book(tuple(booking for _, booking in self._booked))
 
     def _tell(self, arm: str, hold: _Hold, event: Event, now_ns: int) -> Claim:
         claim = _claim_of(hold, now_ns)

@@ -46,6 +46,8 @@ class Peers:
         """Each with our serial number when it was learnt. A peer's are passed on too."""
         self._own: set[str] = set()
         self._peers: dict[str, _Peer] = {}
+        self._moved: dict[str, Booking] = {}
+        """Where peers' claims lie after jumps. A peer whose arm hides its view sees no jump."""
         self._foreign: tuple[Floats, Bools] | None = None
 
     @property
@@ -58,7 +60,9 @@ class Peers:
 
     def bookings(self, now_ns: int) -> list[Booking]:
         """A silent peer's hold until they lapse: its arm may still be there."""
-        return [b for peer in self._peers.values() for b in peer.bookings if b.lapse_ns >= now_ns]
+        found = [b for peer in self._peers.values() for b in peer.bookings if b.lapse_ns >= now_ns]
+        moved = ((b, self._moved[b.claim]) for b in found if b.claim in self._moved)
+        return found + [replace(b, start=copy.start, center=copy.center) for b, copy in moved]
 
     def outcomes(self) -> tuple[Floats, Bools]:
         """The places of other nodes' attempts, and whether each was a pick."""
@@ -80,6 +84,11 @@ class Peers:
 
     def shift(self, new_from_old: Pose) -> None:
         """Odometry has jumped."""
+        self._moved = {
+            booking.claim: self._moved.get(booking.claim, booking).moved(new_from_old)
+            for peer in self._peers.values()
+            for booking in peer.bookings
+        }
         for claim, (serial, outcome) in self._outcomes.items():
             center = point(transformed(new_from_old, np.array(outcome.center)))
             self._outcomes[claim] = serial, replace(outcome, center=center)

@@ -10,6 +10,8 @@ from picking_perception.core.arrays import Floats, Ints, Pose
 from picking_perception.core.geometry import inverted, lengths, squared_distances, transformed
 from picking_perception.picking.track.mount_errors import (
     DEPTH_SCALE,
+    LEAST_ERROR,
+    SHIFT,
     TURN,
     USUAL_SIGMAS,
     jacobians_at,
@@ -17,10 +19,17 @@ from picking_perception.picking.track.mount_errors import (
 
 _STILL_LOOKS, _SETTLING_LOOKS, _LOOK_PERIOD_NS = 6, 2, 150_000_000
 _LEAST_KNOCK, _KNOCK_TO_UNREST, _MOST_UNEXPLAINED = 0.008, 5.0, 0.35
+_LONGEST_GAP_NS = 500_000_000
+_MOST_SHIFT = 0.04
+"""Metres. No camera slides so far on its mount: the platform has moved."""
+_LEAST_TWIST = 0.08
+"""Of a step's size: how much the fruit's steps must differ, for it to be called a turn."""
 _WITNESSES, _MOST_WITNESSES, _LEAST_SPREAD = 4, 10, 0.25
 """Fruit, and metres between them: a single branch rises when it is picked."""
 _MOST_TURN = 0.05
 """Radians that the camera may turn across a knock, for the two views to be compared."""
+_LEAST_TRACE = 1 + 2 * np.cos(np.radians(25))
+"""Of a knock's rotation. Turned much further, evenly spaced fruit would fit by chance."""
 _AT_REST = 0.003
 """Metres and radians that a camera at rest may stray on /tf."""
 _LEAST_SHOWN = 0.01
@@ -31,9 +40,12 @@ _TURN_TO_SHIFT = 2.0
 
 
 class Knocks:
-    """A sudden step may be any rigid motion. A slow or large one must be a turn of the camera."""
+    """A turn about the camera is a knock. A sudden shift may also be the base's or the trees'."""
 
     def __init__(self) -> None:
+        self.shift: Floats | None = None
+        """The errors of such a shift, for as long as the fruit that showed it are out of place."""
+        self._unshifted: dict[int, Floats] = {}
         self._looks: deque[tuple[Pose, dict[int, Floats]]] = deque(
             maxlen=2 * _STILL_LOOKS + _SETTLING_LOOKS
         )
@@ -47,18 +59,34 @@ class Knocks:
 
     def observe(self, ids: Ints, centers: Floats, pose: Pose, stamp_ns: int) -> Floats | None:
         """The errors that a knock has just added, if there was one."""
-        if len(ids) < _WITNESSES or stamp_ns - self._last_ns < _LOOK_PERIOD_NS:
+        looks, gap_ns = self._looks, stamp_ns - self._last_ns
+        if len(ids) < _WITNESSES or gap_ns < _LOOK_PERIOD_NS:
             return None
-        self._last_ns, looks = stamp_ns, self._looks
+        if looks and gap_ns > _LONGEST_GAP_NS and not _is_same(pose, looks[-1][0]):
+            self.interrupt()  # Wheels may have slipped meanwhile.
+        self._last_ns = stamp_ns
         looks.append((pose, dict(zip(ids.tolist(), transformed(pose, centers), strict=True))))
-        knock = self._sudden(pose)
+        if self.shift is not None and not self._is_still_shifted():
+            self.shift = None
+            self.interrupt()  # The way back is no new step.
+            return None
+        knock, before = self._sudden(pose), looks[0][1]
         if knock is None:
             knock = self._since_rest(pose)
-        if knock is not None:
-            self._rest = None
-            while len(looks) > _STILL_LOOKS:
-                looks.popleft()
-        return knock
+        if knock is None:
+            return None
+        self._rest = None
+        while len(looks) > _STILL_LOOKS:
+            looks.popleft()
+        if knock[TURN].any():
+            return knock
+        self.shift, self._unshifted = knock, before
+        return None
+
+    def _is_still_shifted(self) -> bool:
+        now, then = self._looks[-1][1], self._unshifted
+        steps = [now[i] - then[i] for i in now.keys() & then.keys()]
+        return bool(steps and LEAST_ERROR < lengths(np.median(steps, axis=0)) < _MOST_SHIFT)
 
     def _trails(self, numbers: list[int], pose: Pose) -> Floats | None:
         """(looks, fruit, 3), in the camera's frame: the fruit that each of those looks shows."""
@@ -109,7 +137,12 @@ def _step(before: Floats, after: Floats) -> Floats | None:
         return None
     rigid = jacobians_at(after[-1])[..., :DEPTH_SCALE]
     motion = np.linalg.lstsq(np.concatenate(rigid), steps.ravel(), rcond=_LEAST_SHOWN)[0]
-    if np.median(lengths(steps - rigid @ motion)) > _MOST_UNEXPLAINED * size:
+    as_motion, as_shift = lengths(steps - rigid @ motion), lengths(steps - steps.mean(axis=0))
+    if np.median(as_motion) > _MOST_UNEXPLAINED * size:
+        return None
+    if as_shift.mean() < max(_TURN_TO_SHIFT * as_motion.mean(), _LEAST_TWIST * size):
+        motion[TURN], motion[SHIFT] = 0, steps.mean(axis=0)
+    if lengths(motion[SHIFT]) > _MOST_SHIFT:
         return None
     return np.append(motion, np.zeros(len(USUAL_SIGMAS) - len(motion)))
 
@@ -132,11 +165,12 @@ def _turn(before: Floats, after: Floats) -> Floats | None:
     range_gaps = np.abs(lengths(before)[:, None] - lengths(after)[:_MOST_WITNESSES])
     pairs = np.argwhere(range_gaps < _SAME_PLACE).tolist()
     spans = [np.sqrt(squared_distances(points, points)) for points in (before, after)]
-    proposals = (
-        _matched(before @ _rotation(before[[a, c]], after[[b, d]]).T, after)
+    turns = (
+        _rotation(before[[a, c]], after[[b, d]])
         for (a, b), (c, d) in combinations(pairs, 2)
         if a != c and abs(spans[0][a, c] - spans[1][b, d]) < _SAME_PLACE
     )
+    proposals = (_matched(before @ turn.T, after) for turn in turns if turn.trace() > _LEAST_TRACE)
     best = max(proposals, key=lambda rows: len(rows[0]), default=None)
     if best is None or len(best[0]) < max(_WITNESSES, min(len(before), len(after)) / 2):
         return None

@@ -15,6 +15,8 @@ class MountWatch:
         self.error = 0.0
         """By how much the fruit that were last seen are typically misplaced, in metres."""
         self.is_knocked = False
+        self.was_shifted = False
+        """The fruit have all shifted at once, and no pick has succeeded since."""
         self._knocked = np.zeros(len(USUAL_SIGMAS))
         """All the knocks so far, so that a base which rocks back undoes its own."""
         self.forget_fruit()
@@ -43,11 +45,13 @@ class MountWatch:
             self.parallax = Parallax()  # Its views are of the mount as it was.
         elif self.is_knocked and self.parallax.refutes(self._knocked):
             self._knocked[:] = 0  # It was the base that moved.
+        self.was_shifted |= self._knocks.shift is not None
 
     def errors_at(self, centers: Floats) -> Floats:
         knocked: Floats = np.zeros(len(centers))
-        if self._knocked.any():
-            knocked = lengths(jacobians_at(centers) @ self._knocked)
+        shift = self._knocks.shift
+        if (both := self._knocked if shift is None else self._knocked + shift).any():
+            knocked = lengths(jacobians_at(centers) @ both)
             knocked *= knocked > LEAST_ERROR
         errors = np.maximum(self.parallax.errors_at(centers), knocked)
         if len(errors):
