@@ -212,12 +212,18 @@ def test_no_frame_is_answered_twice_and_a_burst_builds_no_queue(bench):
     burst = [bench.shot() for _ in range(2)] * 15
     bench.targets.clear()
     sent = [bench.camera.send(parts) for parts in burst]
+
+    def is_past_the_burst():  # DDS may send a part of its last frames again too late.
+        return any(each.poses and stamp_of(each) > sent[-1] for each in bench.targets)
+
+    bench.repeat(bench.send, is_past_the_burst, "a frame after the burst")
+    sent.append(bench.send())
     bench.answer_to(sent[-1])
     bench.camera.send(burst[0], sent[-1])
     bench.answer_to(bench.send())
     answered = [stamp for stamp in map(stamp_of, bench.targets) if stamp in sent]
     assert answered == sorted(set(answered))
-    assert len(answered) < len(sent)
+    assert 0 < len(answered) < len(burst)
 
 
 def test_other_encodings_give_the_same_fruit(bench, shots):
