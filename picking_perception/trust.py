@@ -112,7 +112,8 @@ class Trust:
             self._noisy_frames = self._noisy_frames + 1 if sample.shows_noise(before) else 0
         age_ns = sample.stamp_ns - color_since.stamp_ns if color_since else 0
         has_hung = age_ns >= _HUNG_NS and self._noisy_frames == _NOISY_FRAMES
-        is_black = (sample.color > _BLACK_LEVEL).mean() <= _LEAST_LIT_SHARE
+        lit = np.count_nonzero(sample.color > _BLACK_LEVEL)
+        is_black = lit <= _LEAST_LIT_SHARE * sample.color.size
         faults = [frame.fault, BLACK if is_black else None]
         if frame.depth is not None and frame.camera is not None:
             faults.append(None if is_cropped else _off_center(frame.camera))

@@ -46,10 +46,16 @@ def detected_run_lengths(grid: Bools, box: Floats, width: int, height: int) -> d
     from pycocotools import mask
 
     x1, y1, x2, y2 = np.rint(box).astype(int).tolist()
-    whole = np.zeros((height, width), np.uint8, order="F")
+    places = np.zeros(0, np.int64)
     if x2 > x1 and y2 > y1:
-        whole[y1:y2, x1:x2] = cv2.resize(grid.astype(np.float32), (x2 - x1, y2 - y1)) > 0.5
-    return {"size": [height, width], "counts": mask.encode(whole)["counts"].decode()}
+        part = cv2.resize(grid.astype(np.float32), (x2 - x1, y2 - y1)) > 0.5
+        columns, rows = np.nonzero(np.diff(part, axis=0, prepend=False, append=False).T)
+        # Runs go down the image's columns. Two changes at one place, where it wraps, are none.
+        places, changes = np.unique((x1 + columns) * height + y1 + rows, return_counts=True)
+        places = places[(changes == 1) & (places < width * height)]
+    counts = np.diff(places, prepend=0, append=width * height).tolist()
+    runs = mask.frPyObjects({"size": [height, width], "counts": counts}, height, width)
+    return {"size": [height, width], "counts": runs["counts"].decode()}
 
 
 def detected_polygons(grid: Bools, box: Floats) -> list[list[float]]:
