@@ -20,6 +20,8 @@ from picking_perception.picking.settings import PickingSettings
 from picking_perception.picking.sightings import PLAINLY_SEEN
 
 _AS_WELL_SEEN = 0.85
+_NEIGHBOURS_SHARE = 0.6
+"""Of the tolerance, that the fruit round a hidden one may move. In wind it may move further."""
 _STRAY_HITS = 2
 _CLEAR_FRAMES = 2
 """In a row, before a claim that was emptied shows again."""
@@ -119,7 +121,8 @@ class Guard:
         """Odometry that drifts, or a tree that leans, takes a hidden fruit along with the rest."""
         now, then = _well_seen(view.targets), self._neighbours
         shifts = sorted(math.dist(now[i], then[i]) for i in now.keys() & then.keys())
-        return len(shifts) > 1 and shifts[(len(shifts) - 1) // 2] > self._tolerance
+        most = _NEIGHBOURS_SHARE * self._tolerance
+        return len(shifts) > 1 and shifts[(len(shifts) - 1) // 2] > most
 
     def _in_the_way(
         self, view: Observation, sphere: Spheres, settings: PickingSettings
