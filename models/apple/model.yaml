@@ -5,7 +5,7 @@ classes:
 shape: sphere
 diameter_range: [0.045, 0.105]
 box_looseness: 1.0
-threshold: 0.243
+threshold: 0.233
 input_sizes:
 - [640, 352]
 - [352, 640]
@@ -28,13 +28,13 @@ training:
   backbone: mobilenetv4_conv_small.e2400_r224_in1k
   masks: true
   scene: true
-  command: picking-perception train mix-3 --from round-2 --backbone-rate 0.3 --seed 4 --minutes 52
-  data: 5123 training and 201 validation images
+  command: picking-perception train mix-4 --from round-3 --backbone-rate 0.3 --seed 5 --minutes 62
+  data: 5713 training and 201 validation images
   credit: 'AppleBBCH76, AppleBBCH81, Pear640 and CherryBBCH72 (Kodors et al.); Open Images (Google,
     and each photo''s author); cherry tomatoes (Wu, Wang, Liu and Sun 2023); Global Wheat Head
     Detection 2021 (David et al.)'
   licence: Apache-2.0; its data are CC BY, which allows commercial use with credit
-  steps: 9538
-  minutes: 52.0
-scores: {ap: 0.4857, ap50: 0.8894, labelled: 1419, precision: 0.8524, recall: 0.8506, f1: 0.8515,
-  mean_iou: 0.7783, ap50_int8: 0.8826}
+  steps: 7790
+  minutes: 62.0
+scores: {ap: 0.4915, ap50: 0.8954, labelled: 1419, precision: 0.8507, recall: 0.8555, f1: 0.8531,
+  mean_iou: 0.7801, ap50_int8: 0.8936}

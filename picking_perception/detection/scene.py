@@ -6,7 +6,7 @@ from picking_perception.core.arrays import Array
 from picking_perception.core.scene import Material, SceneMap
 from picking_perception.detection.resize import Resize
 
-MARGINS = {Material.LEAF: 0.5, Material.FRUIT: 0.0, Material.PERSON: 0.5, Material.SKY: 0.0}
+MARGINS = {Material.LEAF: 0.9, Material.FRUIT: 0.0, Material.PERSON: 0.5, Material.SKY: 0.0}
 """In log-odds: by how much each must beat RIGID and the others."""
 
 

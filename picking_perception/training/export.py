@@ -1,8 +1,6 @@
 """From a trained network to the files that runtimes load."""
 
 import io
-import logging
-import tempfile
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +9,6 @@ import numpy as np
 import onnx
 import torch
 from onnx import TensorProto, helper, numpy_helper
-from onnxruntime import quantization
 
 from picking_perception.core.arrays import Array, Image
 from picking_perception.core.files import whole_file
@@ -91,46 +88,6 @@ def with_small_weights(model: onnx.ModelProto) -> onnx.ModelProto:
             widen = helper.make_node("Cast", [weights.name], [name], to=TensorProto.FLOAT)
             small.graph.node.insert(0, widen)
     return small
-
-
-class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, images: Iterable[Array]) -> None:
-        self._images = iter(images)
-
-    def get_next(self) -> dict[str, Array] | None:
-        image = next(self._images, None)
-        return None if image is None else {graph.INPUT: image}
-
-
-def quantized(model: onnx.ModelProto, images: Iterable[Array]) -> onnx.ModelProto:
-    """The graph in INT8, with ranges from `images`. Its heads stay in FP32, for exact boxes."""
-    inner = graph.between_convolutions(model)
-    feeding = {
-        name for node in model.graph.node if inner.intersection(node.output) for name in node.input
-    }
-    heads = [n.name for n in model.graph.node if n.op_type == "Conv" and n.output[0] not in feeding]
-    nodes = [
-        n.name for n in model.graph.node if inner.intersection(n.output) and n.name not in heads
-    ]
-    with tempfile.TemporaryDirectory() as folder:
-        source, result = Path(folder) / "fp32.onnx", Path(folder) / "int8.onnx"
-        onnx.save(model, source)
-        logging.disable(logging.WARNING)  # It advises a preparation that export has already done.
-        try:
-            quantization.quantize_static(
-                source,
-                result,
-                _Calibration(images),
-                nodes_to_quantize=nodes,
-                per_channel=True,
-                # With 8-bit weights, sums overflow on CPUs that lack VNNI.
-                reduce_range=True,
-                activation_type=quantization.QuantType.QUInt8,
-                extra_options={"CalibMovingAverage": True, "CalibMaxIntermediateOutputs": None},
-            )
-        finally:
-            logging.disable(logging.NOTSET)
-        return onnx.load(result)
 
 
 def write_graph(model: onnx.ModelProto, size: Size, path: Path) -> None:

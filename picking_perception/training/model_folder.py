@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from picking_perception.evaluation.detection import LOWEST_SCORE, Evaluation, ev
 from picking_perception.sources.images import read_image, write_image
 from picking_perception.training import export
 from picking_perception.training.architectures.base import Architecture
+from picking_perception.training.int8 import quantized
 from picking_perception.training.stored import Shortlist, store_weights
 
 _CALIBRATION_IMAGES = 64
@@ -68,10 +70,12 @@ def _add_int8(
         return export.network_input(read_image(image.path), size)
 
     chosen = np.random.default_rng(0).permutation(len(data.train))[:_CALIBRATION_IMAGES]
-    int8 = export.quantized(plain, map(calibration_input, chosen))
+    int8 = quantized(plain, [*map(calibration_input, chosen)])
     export.write_graph(int8, sizes[0], folder / INT8_FILE)
     try:
         ap50 = _validated(folder, "int8", data.val).ap50
+        if find_spec("openvino"):  # It rounds otherwise, and is what a robot's CPU will run.
+            _checked(folder, "openvino", "int8").close()
         if (loss := full_ap50 - ap50) > _MOST_INT8_LOSS:
             raise InferenceError(f"it loses {loss:.3f} of AP50")
     except InferenceError as error:
@@ -82,10 +86,14 @@ def _add_int8(
 
 
 def _validated(folder: Path, precision: str, images: Sequence[LabelledImage]) -> Evaluation:
+    return evaluate(_checked(folder, "cpu", precision), images)
+
+
+def _checked(folder: Path, runtime: str, precision: str) -> Detector:
     settings = DetectionSettings(
-        model=str(folder.resolve()), runtime="cpu", precision=precision, min_score=LOWEST_SCORE
+        model=str(folder.resolve()), runtime=runtime, precision=precision, min_score=LOWEST_SCORE
     )
     detector = Detector(settings)
     for size in detector.model.input_sizes:
         detector.network_at(size)  # Each is checked against torch's result as it loads.
-    return evaluate(detector, images)
+    return detector
