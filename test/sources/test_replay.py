@@ -355,4 +355,4 @@ def test_the_model_finds_and_locates_the_measured_apples(shared_data, tmp_path):
                 box_iou(np.array([[x, y, x + width, y + height]]), np.array(boxes)).max() > 0.4
             )
     assert len(found) == 52
-    assert np.mean(found) >= 0.7  # It misses some partly hidden, vivid red ones: see its card.
+    assert np.mean(found) >= 0.78  # It misses some partly hidden, vivid red ones: see its card.

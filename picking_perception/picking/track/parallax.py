@@ -21,6 +21,8 @@ _STEP, _LEAST_BASELINE = 0.04, 0.2
 _LEAST_PAIRS, _MOST_PAIRS = 6, 60
 _SIGNIFICANT = 5.0
 """Standard deviations. High, since fruit that are seen together share some of their errors."""
+_CALM = 1.5
+"""The most by which residuals exceed their covariances. A gust along the row looks like slip."""
 _REWEIGHTINGS = 3
 _CAUCHY_WIDTH, _MEDIAN_LENGTH = 3.0, 1.54
 """In standard deviations. The second is the median length of a normal vector of three."""
@@ -45,6 +47,7 @@ class Parallax:
         self._last_marks = np.full((3, 3), np.inf)
         self._errors = np.zeros(len(USUAL_SIGMAS))
         self._covariance: Floats = np.zeros((len(USUAL_SIGMAS),) * 2)
+        self._is_calm = False
         self._information: Floats = np.zeros_like(self._covariance)
 
     def interrupt(self) -> None:
@@ -81,7 +84,7 @@ class Parallax:
         way = np.zeros(len(USUAL_SIGMAS))
         way[[TRAVEL_SCALE, DEPTH_SCALE]] = 1, -1
         error, sigma = abs(way @ self._errors), np.sqrt(way @ self._covariance @ way)
-        return float(error) if error > _SIGNIFICANT * sigma else 0.0
+        return float(error) if self._is_calm and error > _SIGNIFICANT * sigma else 0.0
 
     def errors_at(self, centers: Floats) -> Floats:
         """How far each centre is surely misplaced. What the motion cannot show is not in it."""
@@ -116,6 +119,7 @@ class Parallax:
             self._covariance = _inverse_where_shown(self._information)
             self._errors = self._covariance @ np.einsum("n,nkp,nk->p", weights, jacobians, moves)
             residuals = moves - jacobians @ self._errors
+        self._is_calm = scale < _CALM
 
 
 def _inverse_where_shown(information: Floats) -> Floats:
