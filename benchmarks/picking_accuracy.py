@@ -24,7 +24,7 @@ from picking_perception.core.reasons import Status
 from picking_perception.detection.detector import Detector
 from picking_perception.evaluation import spatial
 from picking_perception.pipeline import Pipeline
-from picking_perception.settings import Settings
+from picking_perception.settings import Settings, load_settings
 from picking_perception.simulation import (
     WORLD_FRAME,
     SimulatedCamera,
@@ -204,10 +204,8 @@ def rows(args):
 
 def detected(args):
     """The model's own boxes and masks, on a still camera's third frame at 10 Hz, among decoys."""
-    rng, settings = (
-        np.random.default_rng(args.seed),
-        Settings(camera_is_fixed=True, person_distance=0),
-    )
+    rng = np.random.default_rng(args.seed)
+    settings = load_settings(None, ["camera_is_fixed=true", "person_distance=0", *args.set])
     detector, verdicts, errors = detector_for(args.model), Counter(), []
     decoys, offered = Counter(), Counter()
     for turn, seed in enumerate(rng.integers(2**31, size=args.scenes).tolist()):
@@ -295,6 +293,7 @@ def main():
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
     parser.add_argument("--scenes", type=int, default=100, help="stills for each camera")
     parser.add_argument("--rows", type=int, default=6)
+    parser.add_argument("--set", action="append", default=[], help="a setting, for `detected`")
     parser.add_argument("--model", default="apple")
     parser.add_argument("--data", type=Path, default=Path("../shared/data/apple-rgbd"))
     args = parser.parse_args()

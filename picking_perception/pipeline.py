@@ -119,10 +119,7 @@ class Pipeline:
 
         height, width = frame.color.shape[:2]
         mask = self._mask.fitted(width, height) if self._mask else None
-        if mask is not None:
-            middles = (detections.boxes[:, :2] + detections.boxes[:, 2:]) / 2
-            x, y = np.clip(middles, 0, (width - 1, height - 1)).astype(np.intp).T
-            detections = detections[~mask[y, x]]
+        detections = ImageMask.outside(mask, detections)
         if frame.depth is None or frame.camera is None:
             return self._unjudged(frame, _Rows(detections), np.eye(4), verdict.fault)
         sensor = Sensor(

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from picking_perception.core.arrays import Bools, Floats, Pose
+from picking_perception.core.detections import Detections
 from picking_perception.core.errors import SettingsError
 from picking_perception.core.geometry import lengths, transformed
 from picking_perception.picking.sampling import inside, pose_of
@@ -36,6 +37,15 @@ class ImageMask:
         self._fitted: Bools = self._drawn
         if self._drawn.all():
             raise SettingsError(f"image_mask {path} is all white: paint only the robot white")
+
+    @staticmethod
+    def outside(mask: Bools | None, detections: Detections) -> Detections:
+        """Those whose middles are not under the fitted `mask`."""
+        if mask is None:
+            return detections
+        middles = (detections.boxes[:, :2] + detections.boxes[:, 2:]) / 2
+        x, y = np.clip(middles, 0, np.subtract(mask.shape[::-1], 1)).astype(np.intp).T
+        return detections[~mask[y, x]]
 
     def fitted(self, width: int, height: int) -> Bools:
         """The mask at the frame's size, which may differ from its own by a scale only."""
