@@ -124,8 +124,9 @@ class Fit:
 
         share = max(20 / (len(self.losses) + 19), 0.002)
         current = self._network.state_dict()
+        frozen = {name for name, p in self._network.named_parameters() if not p.requires_grad}
         for name, averaged in self.average.state_dict().items():
-            if averaged.is_floating_point():
+            if averaged.is_floating_point() and name not in frozen:
                 averaged.lerp_(current[name], share)
 
     def _save(self) -> None:

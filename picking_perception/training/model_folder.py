@@ -23,7 +23,7 @@ from picking_perception.sources.images import read_image, write_image
 from picking_perception.training import export
 from picking_perception.training.architectures.base import Architecture
 from picking_perception.training.int8 import quantized
-from picking_perception.training.stored import Shortlist, store_weights
+from picking_perception.training.stored import Shortlist, store_weights, stored_method
 
 _CALIBRATION_IMAGES = 64
 _MOST_INT8_LOSS = 0.01
@@ -35,8 +35,8 @@ def write_model_folder(
 ) -> tuple[ModelCard, Evaluation]:
     """Returns the card with its threshold and scores filled in, and the validation behind them."""
     sizes = card.input_sizes
-    # The papers' networks stay exact: rounding can change which regions a second stage is shown.
-    compact = card.training["architecture"] == "fast"
+    # An R-CNN stays exact: rounding can change which regions its second stage is shown.
+    compact = stored_method(card).is_one_stage
     store_weights(network, folder, compact=compact)
     shortlist = Shortlist(network, card.all_input_sizes)
     write_image(folder / IMAGE_FILE, reference_image)

@@ -49,6 +49,10 @@ class Method:
         if self.arch != "fast" and self.masks != self.arch.endswith("mask-rcnn"):
             raise InputError(f"--arch {self.arch} {'has no' if self.masks else 'always has'} masks")
 
+    @property
+    def is_one_stage(self) -> bool:
+        return not self.arch.endswith("rcnn")
+
 
 def _check_side(option: str, side: int) -> None:
     if side not in _SIZES:

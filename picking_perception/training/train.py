@@ -198,13 +198,14 @@ def _first_card(
         training["from"] = {"name": parent.name} | {
             k: v for k, v in parent.training.items() if k in ("credit", "licence", "from")
         }
-    is_fast = method.arch == "fast"
+    # Only the full range of views teaches a network fruit of every size.
+    at_any_size = method.is_one_stage and not method.plain_views
     return ModelCard(
         name=options.out.resolve().name,
         crop=crop,
         threshold=0.5,
         box_looseness=looseness,
-        input_sizes=input_sizes(options.size, FAST_SHAPES if is_fast else PAPER_SHAPES),
-        small_input_sizes=input_sizes(options.size, SMALL_SHAPES if is_fast else ()),
+        input_sizes=input_sizes(options.size, FAST_SHAPES if at_any_size else PAPER_SHAPES),
+        small_input_sizes=input_sizes(options.size, SMALL_SHAPES if at_any_size else ()),
         training=training,
     )

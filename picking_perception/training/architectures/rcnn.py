@@ -35,6 +35,7 @@ _ANCHOR_SIDES, _ANCHOR_SHAPES = (32, 64, 128, 256, 512), (0.5, 1.0, 2.0)
 _DENSE_WIDTH = 1024
 _TAUGHT_REGIONS, _TAUGHT_MASKS = 128, 16
 _MASK_REGION_SIDE = 14
+_FINEST_LEARNING_STRIDE, _PROBE_CELLS = 8, 8
 
 
 class _ProposalHead(RPNHead):  # type: ignore[misc]
@@ -124,6 +125,26 @@ class Rcnn(Architecture):
         return nn.ModuleDict(
             {"features": self.backbone.features, "pre_logits": self.stages[0].box_head}
         )
+
+    def freeze_slow_layers(self) -> None:
+        """As R-CNNs are fine-tuned: the finest layers stay as they are, and so does batch
+        normalisation, for which a few views a step give poor statistics."""
+        side = _FINEST_LEARNING_STRIDE * _PROBE_CELLS
+
+        def freeze(layer: nn.Module, _: Any, features: Tensor) -> None:
+            layer.requires_grad_(features.shape[-1] <= _PROBE_CELLS)
+
+        hooks = []
+        for layer in self.backbone.modules():
+            if isinstance(layer, nn.BatchNorm2d):
+                layer.eval().requires_grad_(False)
+            elif isinstance(layer, nn.Conv2d):
+                hooks.append(layer.register_forward_hook(freeze))
+        self.backbone(torch.zeros(1, 3, side, side))
+        for hook in hooks:
+            hook.remove()
+        if self._is_classic:  # Three quarters of VGG16's weights are in this one layer.
+            self.stages[0].box_head.fc1.requires_grad_(False)
 
     def alternate(self) -> None:
         """Ren et al. 2015: proposals, then regions, each on a trunk of its own; then both again,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -22,7 +23,11 @@ from picking_perception.training.architectures.base import (
 from picking_perception.training.batches import Batches
 from picking_perception.training.truth import Truth
 
-PLAIN_BACKBONE = "plain-7"
+_PLAIN_WIDTHS = {
+    # Of the backbone's seven convolutions, and of the coarse and the fine scale that follow it.
+    "plain-7": ((16, 32, 64, 128, 256, 512, 1024), (256, 128)),
+    "plain-7-narrow": ((16, 32, 64, 128, 192, 192, 256), (96, 64)),
+}
 _ANCHORS_EACH = 3
 _LEAK, _PRIOR_SCORE, _IGNORED_IOU = 0.1, 0.01, 0.5
 _ANCHOR_BATCHES, _K_MEANS_ROUNDS = 40, 50
@@ -31,18 +36,16 @@ _ANCHOR_BATCHES, _K_MEANS_ROUNDS = 40, 50
 class _PlainBackbone(nn.Module):
     """Seven 3x3 convolutions in the manner of VGG, with no residual links."""
 
-    channels = (256, 1024)
-
-    def __init__(self) -> None:
+    def __init__(self, widths: Sequence[int]) -> None:
         super().__init__()
-        self.fine = nn.Sequential(conv_block(3, 16, 3, leak=_LEAK))
-        for width in (16, 32, 64, 128):
-            self.fine.extend([nn.MaxPool2d(2), conv_block(width, 2 * width, 3, leak=_LEAK)])
-        self.coarse = nn.Sequential(
-            nn.MaxPool2d(2),
-            conv_block(256, 512, 3, leak=_LEAK),
-            conv_block(512, 1024, 3, leak=_LEAK),
+        first, *finer, coarse, last = (
+            conv_block(inputs, outputs, 3, leak=_LEAK) for inputs, outputs in pairwise((3, *widths))
         )
+        self.fine = nn.Sequential(first)
+        for block in finer:
+            self.fine.extend([nn.MaxPool2d(2), block])
+        self.coarse = nn.Sequential(nn.MaxPool2d(2), coarse, last)
+        self.channels = [widths[-3], widths[-1]]
 
     def forward(self, image: Tensor) -> list[Tensor]:
         fine = self.fine(image)
@@ -82,15 +85,17 @@ class Yolo(Architecture):
     def __init__(self, backbone: str, class_count: int, *, whole: bool, pretrained: bool) -> None:
         strides = (32, 16, 8) if whole else (32, 16)
         widths, depths = ((512, 256, 128), (5, 5, 5)) if whole else ((256, 128), (1, 0))
-        if backbone == PLAIN_BACKBONE and not whole:
-            stages, channels = _PlainBackbone(), list(_PlainBackbone.channels)
+        if backbone in _PLAIN_WIDTHS and not whole:
+            layers, widths = _PLAIN_WIDTHS[backbone]
+            stages = _PlainBackbone(layers)
+            channels = stages.channels
         else:
             stages, channels = timm_stages(backbone, strides[::-1], pretrained=pretrained)
         super().__init__(stages)
         self._strides = strides
         inputs = map(sum, zip(channels[::-1], (0, *widths[1:]), strict=True))
         self.scales = nn.ModuleList(map(_Scale, inputs, widths, depths, [class_count] * 3))
-        self.routes = nn.ModuleList(conv_block(2 * w, w, 1, leak=_LEAK) for w in widths[1:])
+        self.routes = nn.ModuleList(conv_block(*pair, 1, leak=_LEAK) for pair in pairwise(widths))
         self.register_buffer("anchors", torch.ones(len(strides), _ANCHORS_EACH, 2))
 
     def suit_to(self, batches: Batches) -> None:
