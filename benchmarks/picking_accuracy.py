@@ -153,7 +153,7 @@ def stills(args):
         tally = tallies[name] = Tally()
         for seed in rng.integers(2**31, size=args.scenes).tolist():
             view = SimulatedCamera(seed, **options).view(grow_orchard(seed), facing_row(1.0))
-            targets = Pipeline(settings, APPLE, None).process(
+            targets = Pipeline(settings, APPLE).process(
                 view.frame, given_boxes(view, rng, args.model)
             )
             tally.add(view, targets, settings)
@@ -173,7 +173,7 @@ def rows(args):
     for turn, seed in enumerate(rng.integers(2**31, size=args.rows).tolist()):
         orchard = grow_orchard(seed, length=3.0, sway=0.003 * (turn % 3 == 2))
         camera, truths = SimulatedCamera(seed, flat=turn % 3 == 1), []
-        pipelines = {name: Pipeline(settings, APPLE, None) for name, settings in setups.items()}
+        pipelines = {name: Pipeline(settings, APPLE) for name, settings in setups.items()}
         first = len(tallies["target_frame"].columns["id"])
         for index, x in enumerate([*stops, *stops[::-1]]):
             view = camera.view(orchard, facing_row(x), index * 10**9 // 15)
@@ -216,10 +216,10 @@ def detected(args):
             is_apart = np.linalg.norm(orchard.fruit.centers - place, axis=1) > 0.1
             orchard = replace(orchard, fruit=orchard.fruit.select(is_apart))
             orchard = props.with_decoy(orchard, rng, kind, place)
-        pipeline = Pipeline(settings, detector.model.crop, detector.detect)
+        pipeline = Pipeline(settings, detector.model.crop)
         for index in range(settings.confirm_frames):
             view = camera.view(orchard, facing_row(1.0), index * 10**8)
-            targets = pipeline.process(view.frame)
+            targets = pipeline.process(view.frame, detector.detect(view.frame.color))
         centers = transformed(facing_row(1.0), targets.centers)
         on_offer = centers[[reason is None for reason in targets.reasons]]
         errors += (
@@ -252,7 +252,7 @@ def real(args):
     apples = [entry for entry in measured if not entry["fruit"].startswith("BALL")]
     settings = Settings(model=args.model)
     detector = detector_for(args.model)
-    pipeline = Pipeline(settings, detector.model.crop, detector.detect)
+    pipeline = Pipeline(settings, detector.model.crop)
     pairs, verdicts = defaultdict(list), defaultdict(Counter)
     for index, frame in enumerate(folder_frames(layout_of(args.data), settings)):
         entries = [entry for entry in apples if entry["image_id"] == index]
@@ -260,7 +260,8 @@ def real(args):
         boxes[:, 2:] += boxes[:, :2]
         scene, classes = detector.scene_of(frame.color), np.zeros(len(boxes), int)
         given = Detections(boxes, np.ones(len(boxes)), classes, scene=scene, given=True)
-        for name, detections in (("the model's boxes", None), ("the data set's boxes", given)):
+        found = detector.detect(frame.color)
+        for name, detections in (("the model's boxes", found), ("the data set's boxes", given)):
             targets = pipeline.process(frame, detections)
             overlaps = box_iou(boxes, targets.detections.boxes)
             for entry, overlap in zip(entries, overlaps, strict=True):

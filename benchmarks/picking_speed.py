@@ -61,7 +61,7 @@ def fruit():
     print("| frame | fruit | median | p99 | locate | track | choose |\n|" + "---|" * 7)
     for size, frames, counts in scenes:
         for count in counts:
-            pipeline, totals, shares = Pipeline(SETTINGS, APPLE, None), [], []
+            pipeline, totals, shares = Pipeline(SETTINGS, APPLE), [], []
             for index, (frame, boxes) in enumerate((frames + frames[::-1]) * 8):
                 frame = replace(frame, stamp_ns=index * FRAME_NS)
                 totals.append(timed(pipeline, frame, boxes[:count]))
@@ -75,7 +75,7 @@ def fruit():
 def row():
     """One stretch of trees, met again at each 2 m, so that every fruit is a new one."""
     frames = shots(grow_orchard(1, length=3.0), d435_color(), np.arange(1.2, 1.8, 0.1), 20)
-    pipeline, index, totals = Pipeline(SETTINGS, APPLE, None), 0, []
+    pipeline, index, totals = Pipeline(SETTINGS, APPLE), 0, []
     print("\n| metres | counted | median | memory held |\n|" + "---|" * 4)
     for metres in range(2, 1001, 2):
         shift = np.eye(4)

@@ -1,4 +1,4 @@
-"""The stages joined: a frame in, ranked pick targets out."""
+"""The stages joined: a frame and its detections in, ranked pick targets out."""
 
 import time
 from collections.abc import Callable
@@ -6,14 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from picking_perception.core.arrays import Array, Floats, Image, Ints, Pose
+from picking_perception.core.arrays import Array, Floats, Ints, Pose
 from picking_perception.core.crop import Crop
 from picking_perception.core.detections import Detections
 from picking_perception.core.errors import InputError
 from picking_perception.core.frame import Frame
 from picking_perception.core.geometry import inverted, orientations, transformed, unit
 from picking_perception.core.reasons import RANKS, Reason, status_of
-from picking_perception.core.scene import SceneMap
 from picking_perception.core.spheres import Spheres
 from picking_perception.core.targets import Census, Targets
 from picking_perception.detection.grading import graded
@@ -24,7 +23,7 @@ from picking_perception.picking.handover.guard import Observation
 from picking_perception.picking.locate.locator import locate
 from picking_perception.picking.obstacles import find_obstacles
 from picking_perception.picking.people import find_people
-from picking_perception.picking.robot import ImageMask
+from picking_perception.picking.robot import ImageMask, outside
 from picking_perception.picking.sampling import Sensor, pose_of
 from picking_perception.picking.settings import PickingSettings
 from picking_perception.picking.sightings import SIGHTING, Fruit, moved
@@ -43,9 +42,7 @@ class Pipeline:
     An `arm` is one of the names in the setting `arms`, or "" if there are none.
     """
 
-    def __init__(
-        self, settings: PickingSettings, crop: Crop, detect: Callable[[Image], Detections] | None
-    ) -> None:
+    def __init__(self, settings: PickingSettings, crop: Crop) -> None:
         self.timings: dict[str, float] = {}
         """Seconds that each stage took on the last frame."""
         self.warnings: tuple[str, ...] = ()
@@ -53,7 +50,7 @@ class Pipeline:
         self.offers: dict[str, Targets] = {}
         """The last frame's fruit, as each arm can pick them."""
         self.claims = Claims(settings, crop)
-        self._settings, self._crop, self._detect = settings, crop, detect
+        self._settings, self._crop = settings, crop
         self._mask = ImageMask(settings.image_mask) if settings.image_mask else None
         self._trust = Trust()
         self._lap_start = 0.0
@@ -88,13 +85,13 @@ class Pipeline:
         self.claims.reconfigure(settings)
         self._look_afresh()
         if settings.watch_calibration != old.watch_calibration:
-            self._mount = self._fruit_map.mount = MountWatch()
+            self._mount.clear()
         anchors = ("target_frame", "camera_is_fixed", "tracking", "arms")
         if any(getattr(settings, name) != getattr(old, name) for name in anchors):
             self.reset()
 
-    def process(self, frame: Frame, detections: Detections | None = None) -> Targets:
-        """Every fruit in the frame, best first. Given `detections` replace the detector's.
+    def process(self, frame: Frame, detections: Detections) -> Targets:
+        """Every fruit in the frame, best first.
 
         With several arms, each fruit is given as it is for the arm that can pick it best.
         A frame that is not trusted gives targets with a `fault`, and changes nothing.
@@ -102,35 +99,20 @@ class Pipeline:
         self.timings, self.warnings, self._lap_start = {}, (), time.perf_counter()
         if frame.epoch != self._epoch:
             self._after_time_jump(frame)
-        if detections is None:
-            if self._detect is None:
-                raise InputError("there is no detector, so each frame needs its detections")
-            detections = self._detect(frame.color)
-            self._lap("detect")
         self._check(frame, detections)
         detections = graded(detections, self._crop)
-        frames = (
-            self._settings.target_frame,
-            *(a.arm_frame for a in self._settings.by_arm.values()),
-        )
-        anchor = next(filter(None, frames), "")
-        verdict = self._trust.judge(frame, anchor, is_cropped=self._settings.image_is_cropped)
+        settings = self._settings
+        anchor = settings.target_frame or settings.platform_frame
+        verdict = self._trust.judge(frame, anchor, is_cropped=settings.image_is_cropped)
         self.warnings = verdict.warnings
 
-        height, width = frame.color.shape[:2]
-        mask = self._mask.fitted(width, height) if self._mask else None
-        detections = ImageMask.outside(mask, detections)
+        mask = None
+        if self._mask:
+            mask = self._mask.fitted(*frame.color.shape[1::-1])
+            detections = outside(mask, detections)
         if frame.depth is None or frame.camera is None:
             return self._unjudged(frame, _Rows(detections), np.eye(4), verdict.fault)
-        sensor = Sensor(
-            color=np.ascontiguousarray(frame.color),
-            depth=frame.depth,
-            camera=frame.camera,
-            scene=detections.scene or SceneMap.unknown(),
-            poses=frame.poses,
-            keep_out=self._settings.keep_out_regions,
-            robot_mask=mask,
-        )
+        sensor = Sensor.of(frame, detections.scene, settings.keep_out_regions, mask)
         return self._process_in_3d(frame, sensor, detections, verdict.fault)
 
     def census(self) -> Census:

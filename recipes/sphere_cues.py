@@ -15,7 +15,6 @@ from scipy.special import logsumexp
 
 from picking_perception.core.crop import Crop, FruitClass
 from picking_perception.core.geometry import inverted, lengths, transformed
-from picking_perception.core.scene import SceneMap
 from picking_perception.picking.locate.spheres import CUES, guess_spheres
 from picking_perception.picking.locate.survey import survey_boxes
 from picking_perception.picking.sampling import Sensor
@@ -36,8 +35,7 @@ def examples(seeds):
     for seed in seeds:
         view = SimulatedCamera(seed, flat=seed % 4 == 0).view(grow_orchard(seed), facing_row(1.0))
         frame, truth = view.frame, view.truth.select(view.truth.visible >= LEAST_VISIBLE)
-        parts = {name: getattr(frame, name) for name in ("color", "depth", "camera", "poses")}
-        sensor = Sensor(**parts, scene=SceneMap.unknown())
+        sensor = Sensor.of(frame)
         random = np.random.default_rng(seed)
         found = truth.detections(random)
         halves = (found.boxes[:, 2:] - found.boxes[:, :2]) / 2

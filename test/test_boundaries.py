@@ -79,6 +79,8 @@ def test_imports_point_one_way_at_every_level(imports):
     order = import_order(imports, ())
     assert order[0] == "core"
     assert order.index("picking") < order.index("pipeline") < order.index("ros")
+    users = {file for file, name in imports if name.endswith(".FramePerceiver")}
+    assert users >= {"api/perceiver.py", "replay/run.py", "ros/perception.py"}
 
 
 def test_a_cycle_through_a_top_level_module_is_found(imports):

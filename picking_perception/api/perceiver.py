@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,9 @@ from picking_perception.core.errors import PickingError, SettingsError
 from picking_perception.core.frame import Frame
 from picking_perception.detection.detector import Detector
 from picking_perception.detection.settings import DetectionSettings
+from picking_perception.perceiver import FramePerceiver
 from picking_perception.picking.handover import claims
 from picking_perception.picking.settings import PickingSettings
-from picking_perception.pipeline import Pipeline
 from picking_perception.reporting.records import frame_record
 from picking_perception.settings import load_settings
 
@@ -25,7 +26,7 @@ __all__ = ["Claim", "Perceiver", "PickingError", "Result", "Target"]
 _OF_DEPTH = ("depth_unit", "depth_correction")
 
 
-class Perceiver:
+class Perceiver(FramePerceiver):
     """Turns RGB-D arrays into pick targets. Use it from one thread at a time.
 
     >>> perceiver = Perceiver(model="apple")
@@ -36,13 +37,12 @@ class Perceiver:
     def __init__(self, config: str | Path | None = None, **settings: Any) -> None:
         """`settings` are the node's, and win over those of the YAML file `config`."""
         values = {name: _plain(value) for name, value in settings.items()}
-        self.settings = load_settings(Path(config) if config else None).updated(values)
+        loaded = load_settings(Path(config) if config else None).updated(values)
         groups = (DetectionSettings, PickingSettings)
         usable = {declared.name for group in groups for declared in group.declarations()}
         if unusable := {name.rpartition(".")[2] for name in values} - usable - {*_OF_DEPTH}:
             raise SettingsError(f"{min(unusable)} is a setting of the node or of replay only")
-        self._detector = Detector(self.settings, with_scene=True)
-        self._pipeline = Pipeline(self.settings, self._detector.model.crop, self._detector.detect)
+        super().__init__(loaded, partial(Detector, with_scene=True))
         self._frame: Frame | None = None
         self._fault: str | None = None
 
@@ -62,43 +62,33 @@ class Perceiver:
         of the camera's optical frame in each frame that the settings name.
         """
         frame = frame_of(rgb, depth, camera_matrix, distortion, stamp, poses or {}, self.settings)
-        targets, self._frame = self._pipeline.process(frame), frame
+        targets, self._frame = self.perceive(frame), frame
         if targets.fault and not self._fault:  # or a caller who only iterates would see no cause
             logging.getLogger(__name__).warning("no fruit is pickable: %s", targets.fault)
         self._fault = targets.fault
-        return Result(frame, targets, (*self._detector.warnings, *self._pipeline.warnings))
+        return Result(frame, targets, (*self.detector.warnings, *self.pipeline.warnings))
 
     def offers(self, arm: str) -> Result:
         """The last frame's fruit, as one of several `arms` can pick them."""
-        self._pipeline.check_arm(arm)
-        if self._frame is None or arm not in self._pipeline.offers:
+        self.pipeline.check_arm(arm)
+        if self._frame is None or arm not in self.pipeline.offers:
             raise claims.ClaimError("there is no target yet: no frame has been processed")
-        return Result(self._frame, self._pipeline.offers[arm], self._pipeline.warnings)
+        return Result(self._frame, self.pipeline.offers[arm], self.pipeline.warnings)
 
     def claim(self, now: float, *, fruit_id: int | None = None, arm: str = "") -> Claim:
         """Holds the best target, or the named one. `now` is on the stamps' clock."""
-        return _public(self._pipeline.claim(stamp_ns_of(now), arm, fruit_id))
+        return _public(self.pipeline.claim(stamp_ns_of(now), arm, fruit_id))
 
     def claimed(self, now: float, *, arm: str = "") -> Claim | None:
         """The live claim, as the frames since have left it."""
-        claim = self._pipeline.live_claim(stamp_ns_of(now), arm)
+        claim = self.pipeline.live_claim(stamp_ns_of(now), arm)
         return _public(claim) if claim else None
 
     def report(self, now: float, *, picked: bool, arm: str = "") -> None:
-        self._pipeline.report(picked, stamp_ns_of(now), arm)
+        self.pipeline.report(picked, stamp_ns_of(now), arm)
 
     def release(self, now: float, *, arm: str = "") -> None:
-        self._pipeline.release(stamp_ns_of(now), arm)
-
-    def close(self) -> None:
-        """Frees the model, which may hold a GPU's memory."""
-        self._detector.close()
-
-    def __enter__(self) -> "Perceiver":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
+        self.pipeline.release(stamp_ns_of(now), arm)
 
 
 def _plain(value: object) -> object:

@@ -10,7 +10,6 @@ from picking_perception.core.detections import Detections
 from picking_perception.core.errors import InputError
 from picking_perception.core.frame import Frame
 from picking_perception.core.geometry import traces
-from picking_perception.core.scene import SceneMap
 from picking_perception.picking.locate.locator import locate
 from picking_perception.picking.robot import ImageMask
 from picking_perception.picking.sampling import Sensor
@@ -34,22 +33,13 @@ class Spotter:
     def sightings(self, frame: Frame) -> Array:
         """In the optical frame. A frame that the node would not trust raises its fault."""
         settings, target_frame = self._settings, self._settings.target_frame
-        assert frame.depth is not None
-        assert frame.camera is not None
         verdict = self._trust.judge(frame, target_frame, is_cropped=settings.image_is_cropped)
         if verdict.fault:
             raise InputError(verdict.fault)
         detections = self._detect(frame)
         detections = detections[~self._is_group[detections.classes]]
-        sensor = Sensor(
-            color=np.ascontiguousarray(frame.color),
-            depth=frame.depth,
-            camera=frame.camera,
-            scene=detections.scene or SceneMap.unknown(),
-            poses=frame.poses,
-            keep_out=settings.keep_out_regions,
-            robot_mask=self._mask.fitted(*frame.color.shape[1::-1]) if self._mask else None,
-        )
+        mask = self._mask.fitted(*frame.color.shape[1::-1]) if self._mask else None
+        sensor = Sensor.of(frame, detections.scene, settings.keep_out_regions, mask)
         found = locate(sensor, detections, self._crop, frame.poses[target_frame][2, :3])
         found = found[np.isfinite(found["diameter"])]
         found = found[~sensor.is_robot(found["center"])]

@@ -29,8 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     import numpy as np
 
-    from picking_perception.detection.detector import Detector
-    from picking_perception.pipeline import Pipeline
+    from picking_perception.perceiver import FramePerceiver
     from picking_perception.simulation import (
         WORLD_FRAME,
         SimulatedCamera,
@@ -60,16 +59,16 @@ def run(args: Namespace) -> None:
     frames += frames[-2:0:-1]  # Along the row and back, with no jump.
 
     times, fruit = defaultdict(list), []
-    with Detector(settings, with_scene=True) as detector:
-        pipeline = Pipeline(settings, detector.model.crop, detector.detect)
+    with FramePerceiver(settings) as perceiver:
+        detector = perceiver.detector
         for index in range(-_VIEWS, args.frames):
             frame = replace(frames[index % len(frames)], stamp_ns=(index + _VIEWS) * _FRAME_NS)
             start = time.perf_counter()
-            targets = pipeline.process(frame)
+            targets = perceiver.perceive(frame)
             if index >= 0:
                 fruit.append(len(targets))
                 for stage, seconds in {
-                    **pipeline.timings,
+                    **perceiver.timings,
                     "all": time.perf_counter() - start,
                 }.items():
                     times[stage].append(1000 * seconds)

@@ -2,6 +2,7 @@
 
 import json
 from argparse import ArgumentParser, Namespace
+from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -44,9 +45,10 @@ def run(args: Namespace) -> None:
     # Imported here so that --help does not wait for NumPy and OpenCV.
     from picking_perception.calibration.run import calibrate
     from picking_perception.calibration.solve import Task
+    from picking_perception.core.detections import Detections
+    from picking_perception.core.frame import Frame
     from picking_perception.detection.detector import Detector
     from picking_perception.detection.loading import model_for
-    from picking_perception.replay.boxes import given_boxes
     from picking_perception.replay.given import read_detections
     from picking_perception.replay.outputs import Destinations
 
@@ -64,10 +66,14 @@ def run(args: Namespace) -> None:
     with ExitStack() as stack:
         if args.detections:
             crop = model_for(settings).crop
-            find = given_boxes(read_detections(args.detections, crop.labels), lambda _: None)
+            given = defaultdict(Detections.empty, read_detections(args.detections, crop.labels))
         else:
             detector = stack.enter_context(Detector(settings))
-            crop, find = detector.model.crop, lambda frame: detector.detect(frame.color)
+            crop = detector.model.crop
+
+        def find(frame: Frame) -> Detections:
+            return given[frame.index] if args.detections else detector.detect(frame.color)
+
         calibration = calibrate(args.recording, task, settings, crop, find)
     if args.json:
         with whole_file(args.json) as partial:

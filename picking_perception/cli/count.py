@@ -26,7 +26,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     from picking_perception.detection.counting import Counts
-    from picking_perception.detection.grading import graded
     from picking_perception.reporting.annotate import annotate_count
     from picking_perception.reporting.photos import ImageTable
 
@@ -34,8 +33,8 @@ def run(args: Namespace) -> None:
         crop = job.model.crop
         counts = Counts(crop, job.wanted_labels, has_area=bool(args.area or args.pixel_size))
         table = ImageTable(job.media, [(name, ()) for name in counts.header], args.csv, job.stack)
-        for _, picture, found in job:
-            items, (height, width) = graded(found, crop), picture.image.shape[:2]
+        for picture, items in job.items():
+            height, width = picture.image.shape[:2]
             area = args.area or width * height * (args.pixel_size or 0) ** 2
             table.add(picture, counts.add(items, area))
             if job.copies:

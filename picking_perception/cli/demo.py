@@ -3,7 +3,7 @@
 import tempfile
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from decimal import Decimal
 from importlib.util import find_spec
 from itertools import chain
@@ -19,10 +19,9 @@ from picking_perception.core.arrays import Image
 from picking_perception.core.errors import InputError, SettingsError
 from picking_perception.core.frame import Depth, Frame
 from picking_perception.core.reasons import Status
-from picking_perception.detection.detector import Detector
 from picking_perception.detection.loading import load_model
 from picking_perception.evaluation.spatial import error_statistics
-from picking_perception.pipeline import Pipeline
+from picking_perception.perceiver import FramePerceiver
 from picking_perception.reporting.annotate import annotate_targets
 from picking_perception.reporting.text import text_table
 from picking_perception.settings import Settings
@@ -114,11 +113,10 @@ def _node(settings: Settings) -> Iterator["SteppedNode"]:
 
 @contextmanager
 def _pipeline(settings: Settings) -> Iterator[Callable[[Frame], Answer]]:
-    with closing(Detector(settings, with_scene=True)) as detector:
-        pipeline = Pipeline(settings, detector.model.crop, detector.detect)
+    with FramePerceiver(settings) as perceiver:
 
         def answer_to(frame: Frame) -> Answer:
-            targets = pipeline.process(frame)
+            targets = perceiver.perceive(frame)
             return Answer.from_targets(targets, annotate_targets(frame, targets))
 
         yield answer_to

@@ -119,10 +119,10 @@ def _runtimes(settings: Settings) -> Iterator[Finding]:
 
 
 def _choice(settings: Settings, *, build: bool) -> Iterator[Finding]:
-    from picking_perception.detection.detector import Detector
+    from picking_perception.perceiver import load_detector
 
     try:
-        with Detector(settings, with_scene=bool(settings.depth_topic)) as detector:
+        with load_detector(settings) as detector:
             yield "ok", "will run", f"{detector.runtime_name}: {detector.runtime_reason}"
             yield from (("warning", "GPU", warning) for warning in detector.warnings)
             for each in filter(None, (detector, detector.mapper) if build else ()):

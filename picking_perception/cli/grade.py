@@ -14,7 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    from picking_perception.detection.grading import Condition, conditions, graded
+    from picking_perception.detection.grading import Condition, conditions
     from picking_perception.reporting.annotate import annotate_grades
     from picking_perception.reporting.photos import ImageTable
     from picking_perception.reporting.text import printable, tally
@@ -32,9 +32,8 @@ def run(args: Namespace) -> None:
         table = ImageTable(job.media, columns, args.csv, job.stack)
         grades: Counter[str] = Counter()
         empty = 0
-        for _, picture, found in job:
-            items = graded(found, crop)
-            items = items[items.boxes[:, 0].argsort(kind="stable")]
+        for picture, found in job.items():
+            items = found[found.boxes[:, 0].argsort(kind="stable")]
             for row, index in enumerate(items.classes):
                 score, box = round(float(items.scores[row]), 3), items.boxes[row].tolist()
                 grade = [labels[index], states[index].value]

@@ -81,6 +81,12 @@ class PhotoJob:
         if not any_read:
             raise InputError("; ".join(self.damaged))
 
+    def items(self) -> Iterator[tuple["Picture", "Detections"]]:
+        """Each image, with one box for each item in it."""
+        from picking_perception.detection.grading import graded
+
+        return ((picture, graded(found, self.model.crop)) for _, picture, found in self)
+
 
 @contextmanager
 def photo_job(

@@ -12,7 +12,6 @@ from picking_perception.core.arrays import Floats
 from picking_perception.core.crop import Crop
 from picking_perception.core.detections import Detections
 from picking_perception.core.frame import Frame
-from picking_perception.core.scene import SceneMap
 from picking_perception.detection.card import LEAST_DIAMETER, MOST_DIAMETER, is_diameter_range
 from picking_perception.picking.locate.locator import locate
 from picking_perception.picking.sampling import Sensor
@@ -55,8 +54,6 @@ def _widths(frame: Frame, found: Detections, crop: Crop) -> Floats:
     """As the node will measure them, of the fruit that are seen well."""
     if frame.depth is None or frame.camera is None or frame.fault:
         return np.empty(0)
-    color, scene = np.ascontiguousarray(frame.color), SceneMap.unknown()
-    sensor = Sensor(color=color, depth=frame.depth, camera=frame.camera, scene=scene, poses={})
-    fruit = locate(sensor, found, crop, _UP)
+    fruit = locate(Sensor.of(frame), found, crop, _UP)
     seen_well = (fruit["visible"] >= _LEAST_VISIBLE) & (fruit["flat"] < _MOST_FLAT)
     return np.asarray(fruit["diameter"][seen_well])

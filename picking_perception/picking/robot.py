@@ -28,6 +28,13 @@ def reachable(settings: PickingSettings, poses: Mapping[str, Pose], points: Floa
     return found & (distances >= settings.min_reach) & (distances <= settings.greatest_reach)
 
 
+def outside(mask: Bools, detections: Detections) -> Detections:
+    """Those whose middles are not under the mask."""
+    middles = (detections.boxes[:, :2] + detections.boxes[:, 2:]) / 2
+    x, y = np.clip(middles, 0, np.subtract(mask.shape[::-1], 1)).astype(np.intp).T
+    return detections[~mask[y, x]]
+
+
 class ImageMask:
     """The pixels that always show the robot."""
 
@@ -37,15 +44,6 @@ class ImageMask:
         self._fitted: Bools = self._drawn
         if self._drawn.all():
             raise SettingsError(f"image_mask {path} is all white: paint only the robot white")
-
-    @staticmethod
-    def outside(mask: Bools | None, detections: Detections) -> Detections:
-        """Those whose middles are not under the fitted `mask`."""
-        if mask is None:
-            return detections
-        middles = (detections.boxes[:, :2] + detections.boxes[:, 2:]) / 2
-        x, y = np.clip(middles, 0, np.subtract(mask.shape[::-1], 1)).astype(np.intp).T
-        return detections[~mask[y, x]]
 
     def fitted(self, width: int, height: int) -> Bools:
         """The mask at the frame's size, which may differ from its own by a scale only."""

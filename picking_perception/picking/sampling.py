@@ -10,7 +10,7 @@ import numpy as np
 from picking_perception.core.arrays import Array, Bools, Floats, Image, Pose
 from picking_perception.core.camera import Camera
 from picking_perception.core.errors import TransformError
-from picking_perception.core.frame import Depth
+from picking_perception.core.frame import Depth, Frame
 from picking_perception.core.geometry import TINY, transformed
 from picking_perception.core.scene import SceneMap
 from picking_perception.picking.settings import Region
@@ -67,6 +67,27 @@ class Sensor:
     poses: Mapping[str, Pose]
     keep_out: tuple[Region, ...] = ()
     robot_mask: Bools | None = None
+
+    @classmethod
+    def of(
+        cls,
+        frame: Frame,
+        scene: SceneMap | None = None,
+        keep_out: tuple[Region, ...] = (),
+        robot_mask: Bools | None = None,
+    ) -> "Sensor":
+        """The frame must have depth."""
+        assert frame.depth is not None
+        assert frame.camera is not None
+        return cls(
+            color=np.ascontiguousarray(frame.color),
+            depth=frame.depth,
+            camera=frame.camera,
+            scene=scene or SceneMap.unknown(),
+            poses=frame.poses,
+            keep_out=keep_out,
+            robot_mask=robot_mask,
+        )
 
     def is_robot(self, points: Floats) -> Bools:
         return inside(self.keep_out, self.poses, points)

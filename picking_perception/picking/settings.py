@@ -261,6 +261,11 @@ class PickingSettings(ArmSettings):
         return self.target_frame
 
     @cached_property
+    def platform_frame(self) -> str:
+        """An `arm_frame`, if any is set. Every arm's base moves with the platform."""
+        return next(filter(None, (arm.arm_frame for arm in self.by_arm.values())), "")
+
+    @cached_property
     def keep_out_regions(self) -> tuple[Region, ...]:
         return tuple(Region.parse("keep_out", text) for text in self.keep_out)
 

@@ -33,7 +33,7 @@ def read_detections(path: Path, labels: tuple[str, ...]) -> dict[int, Detections
         rows[index].append(row)
     tables = {index: np.array(boxes) for index, boxes in rows.items()}
     return {
-        index: Detections(table[:, :4], table[:, 4], table[:, 5].astype(np.int64))
+        index: Detections(table[:, :4], table[:, 4], table[:, 5].astype(np.int64), given=True)
         for index, table in tables.items()
     }
 

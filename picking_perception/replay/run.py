@@ -3,29 +3,19 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from picking_perception.core.detections import Detections
 from picking_perception.core.errors import InputError
 from picking_perception.core.frame import Frame, LostFrame
 from picking_perception.core.resources import version
 from picking_perception.core.targets import Census
-from picking_perception.detection.detector import Detector, scene_mapper
 from picking_perception.detection.loading import model_for
-from picking_perception.pipeline import Pipeline
-from picking_perception.replay.boxes import (
-    Boxed,
-    found_boxes,
-    given_boxes,
-    stream_count,
-    with_boxes,
-    with_one_thread,
-)
+from picking_perception.perceiver import Detected, FramePerceiver
 from picking_perception.replay.given import read_detections
 from picking_perception.replay.outputs import Destinations, Outputs
+from picking_perception.replay.streams import detected_frames, stream_count, with_one_thread
 from picking_perception.reporting.count import Count
 from picking_perception.reporting.faults import Faults
 from picking_perception.reporting.pick_log.history import History
@@ -46,32 +36,19 @@ def replay(
     with ExitStack() as stack:
         # The recording is opened on its thread while the model loads on this one.
         frames = stack.enter_context(read_ahead(recorded_frames(recording, settings, faults.add)))
-        given: dict[int, Detections] = {}
-        own = with_one_thread(settings)
-        if detections:
-            model = model_for(settings)
-            given = read_detections(detections, model.crop.labels)
-            load = partial(Detector if model.maps_scene else scene_mapper, own)
-        else:
-            load = partial(Detector, own, with_scene=bool(settings.depth_topic))
-        detector = stack.enter_context(load())
-        if detections:
-            runtime = f"none: {detections.name}"
-        else:
-            model, runtime = detector.model, detector.runtime_name
+        given = read_detections(detections, model_for(settings).crop.labels) if detections else None
+        perceiver = stack.enter_context(FramePerceiver(with_one_thread(settings), given=given))
+        model, detector = perceiver.model, perceiver.detector
         for warning in detector.warnings:
             faults.add(warning)
-        others = [stack.enter_context(load()) for _ in range(stream_count(settings, detector) - 1)]
-        finders = [
-            given_boxes(given, each.scene_of) if detections else found_boxes(each)
-            for each in (detector, *others)
-        ]
         # The next frames are detected on other threads, while this one picks and writes.
-        boxed = stack.enter_context(read_ahead(with_boxes(frames, finders)))
+        streams = stream_count(settings, detector)
+        detected = stack.enter_context(read_ahead(detected_frames(frames, perceiver, streams)))
+        runtime = f"none: {detections.name}" if detections else detector.runtime_name
         facts = {"model": model.name, "runtime": runtime, "version": version()}
         outputs = Outputs(destinations, stack, recording.resolve().name, facts, settings)
         views = Views(model.crop, settings.sure_score, is_tracking=settings.tracking)
-        census = _process(boxed, Pipeline(settings, model.crop, None), views, outputs, faults)
+        census = _process(detected, perceiver, views, outputs, faults)
         if not views.frames:
             raise InputError(f"no frame of {recording} can be used: {faults.why_no_frame()}")
         last = views.frames + faults.lost_frames - 1
@@ -91,12 +68,13 @@ def replay(
 
 
 def _process(
-    items: Iterator[Boxed | LostFrame],
-    pipeline: Pipeline,
+    items: Iterator[Detected | LostFrame],
+    perceiver: FramePerceiver,
     views: Views,
     outputs: Outputs,
     faults: Faults,
 ) -> Census:
+    pipeline = perceiver.pipeline
     earlier: Census | None = None
 
     def keep_count(frame: Frame) -> None:
@@ -111,7 +89,7 @@ def _process(
             continue
         frame = item.frame
         try:
-            targets = pipeline.process(frame, item.detections)
+            targets = perceiver.process(item)
         except InputError as error:
             faults.add(str(error), frame.index, lost=True)
             continue
@@ -119,7 +97,7 @@ def _process(
         for warning in warnings:
             faults.add(warning, frame.index)
         faults.tell()
-        outputs.add(frame, targets, warnings, item.timings | pipeline.timings)
+        outputs.add(frame, targets, warnings, perceiver.timings)
         views.add(frame, targets)
     return _joined(earlier, pipeline.census())
 

@@ -15,8 +15,8 @@ from rclpy.signals import SignalHandlerOptions
 
 from picking_perception.core.errors import PickingError
 from picking_perception.core.frame import Frame
-from picking_perception.detection.detector import Detector
 from picking_perception.detection.runtimes.catalogue import gpu_is_present
+from picking_perception.perceiver import load_detector
 from picking_perception.settings import NODE_NAME, Settings, load_settings
 from picking_perception.sources.recording import recorded_frames
 
@@ -48,7 +48,7 @@ def build_engines_for(bag: Path, settings: Settings, tell: Callable[[str], None]
     with closing(recorded_frames(bag, settings, tell)) as frames:
         first = next((frame for frame in frames if isinstance(frame, Frame)), None)
     if first is not None:
-        with Detector(settings, tell, with_scene=bool(settings.depth_topic)) as detector:
+        with load_detector(settings, tell) as detector:
             detector.detect(first.color)
 
 

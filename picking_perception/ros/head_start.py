@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from picking_perception.detection.detector import Detector
 from picking_perception.detection.runtimes.catalogue import gpu_is_present
 from picking_perception.detection.settings import DetectionSettings
+from picking_perception.perceiver import load_detector
 from picking_perception.settings import Settings
 
 
@@ -20,7 +21,7 @@ class HeadStart:
         self._loading: Future[Detector] | None = None
         if settings.autostart and not gpu_is_present():
             loader = ThreadPoolExecutor(1, "head-start")
-            self._loading = loader.submit(_detector, settings)
+            self._loading = loader.submit(load_detector, settings)
             loader.shutdown(wait=False)
 
     def detector(self, settings: Settings, on_progress: Callable[[str], None]) -> Detector:
@@ -30,8 +31,4 @@ class HeadStart:
         is_same = all(getattr(settings, name) == getattr(self._settings, name) for name in names)
         if loading and is_same and settings.autostart:
             return loading.result()
-        return _detector(settings, on_progress)
-
-
-def _detector(settings: Settings, on_progress: Callable[[str], None] | None = None) -> Detector:
-    return Detector(settings, on_progress, with_scene=bool(settings.depth_topic))
+        return load_detector(settings, on_progress)

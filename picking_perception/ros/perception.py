@@ -3,16 +3,16 @@
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 
 from rclpy.node import Node
 
-from picking_perception.core.detections import Detections
 from picking_perception.core.errors import InferenceError, PickingError
 from picking_perception.core.frame import Frame
 from picking_perception.detection.detector import Detector
+from picking_perception.perceiver import FramePerceiver, Loader
 from picking_perception.picking.handover.claims import Claim, Event
 from picking_perception.pipeline import Pipeline
 from picking_perception.reporting.pick_log.log import PickLog
@@ -26,8 +26,6 @@ from picking_perception.ros.staleness import staleness
 from picking_perception.settings import Settings
 
 _STOP_WAIT = 2.0
-_RELOAD_AFTER = 2.0
-"""Seconds for which inference may fail before its runtime is loaded anew."""
 _ERROR_PAUSE = 0.01
 
 
@@ -44,26 +42,22 @@ class Outcome:
 class Perception:
     """All that a configured node holds. If it cannot be made, nothing is left half made."""
 
-    def __init__(
-        self, node: Node, settings: Settings, outputs: Outputs, load: Callable[[Settings], Detector]
-    ) -> None:
+    def __init__(self, node: Node, settings: Settings, outputs: Outputs, load: Loader) -> None:
         self.settings = settings
         self.outcome = Outcome(at=0.0)
         self.busy_since: float | None = None
-        self._node, self._outputs, self._load = node, outputs, load
+        self._node, self._outputs = node, outputs
         self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._thread: threading.Thread | None = None
         self._frame: Frame | None = None
         """The last that the pipeline took."""
-        self._failing_since: float | None = None
         with ExitStack() as undo:
             source = RealSenseSource if settings.realsense else TopicSource
             self.source: Source = source(node, settings)
             undo.callback(self.source.destroy)
-            self.detector = load(settings)
-            undo.callback(self.detector.close)
-            self._pipeline = Pipeline(settings, self.detector.model.crop, None)
+            self._perceiver = undo.enter_context(FramePerceiver(settings, load))
+            self._pipeline = self._perceiver.pipeline
             facts = {"model": self.detector.model.name, "runtime": self.detector.runtime_name}
             self.log = PickLog(settings, facts)
             undo.callback(self.log.close)
@@ -72,6 +66,10 @@ class Perception:
             if settings.target_frame and settings.peers_topic:
                 self.peers = PeerLink(node, settings.peers_topic, self.pipeline)
             undo.pop_all()
+
+    @property
+    def detector(self) -> Detector:
+        return self._perceiver.detector
 
     @property
     def landmarks(self) -> int:
@@ -126,7 +124,7 @@ class Perception:
             self._pipeline.reset()  # so that the log has their ends
         self.log.close()
         self.source.destroy()
-        self.detector.close()
+        self._perceiver.close()
 
     def _log_event(self, arm: str, event: Event, claim: Claim) -> None:
         if event == "claimed":
@@ -160,14 +158,13 @@ class Perception:
     def _answer(self, frame: Frame, start: float) -> None:
         if start - self.outcome.at > self.settings.blind_time:
             self.source.meter.restart()
-        detections = self._detect(frame)
-        detect_time = time.monotonic() - start
+        detected = self._perceiver.detect(frame)
         with self._lock:
             if self._stopping.is_set():
                 return
             if frame.depth is not None:
                 frame = replace(frame, fault=frame.fault or self._staleness(frame, start))
-            targets, self._frame = self._pipeline.process(frame, detections), frame
+            targets, self._frame = self._perceiver.process(detected._replace(frame=frame)), frame
             now_ns = self._node.get_clock().now().nanoseconds
             age = (now_ns - (frame.stamp_ns or 0)) / 1e9
             offers = {}
@@ -182,7 +179,7 @@ class Perception:
                 self._outputs.answer(offers, self.settings)
             self._show_claims(now_ns)
             obstacles = self._pipeline.obstacles()
-        self.source.meter.frame_answered(age, self._pipeline.timings | {"detect": detect_time})
+        self.source.meter.frame_answered(age, self._perceiver.timings)
         self._outputs.describe(frame, targets, offers, self.detector.model.crop.labels)
         self.log.saw(frame, targets)
         if obstacles:
@@ -196,21 +193,6 @@ class Perception:
             limit=self.settings.max_target_age,
             now_ns=now_ns,
         )
-
-    def _detect(self, frame: Frame) -> Detections:
-        if self._failing_since and time.monotonic() - self._failing_since > _RELOAD_AFTER:
-            try:
-                self.detector.close()
-                self.detector = self._load(self.settings)
-            finally:
-                self._failing_since = time.monotonic()
-        try:
-            detections = self.detector.detect(frame.color)
-        except InferenceError:
-            self._failing_since = self._failing_since or time.monotonic()
-            raise
-        self._failing_since = None
-        return detections
 
 
 def describe_error(node: Node, error: Exception) -> str:

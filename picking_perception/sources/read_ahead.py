@@ -45,4 +45,4 @@ def read_ahead(items: Generator[T, None, None]) -> Iterator[Iterator[T]]:
         # What it uses is closed next, so a second Ctrl-C must not cut this wait short.
         with suppress(KeyboardInterrupt):
             reader.join()
-        reader.join()
+        reader.join()  # A third does, in case the reader hangs.

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 from picking_perception import Perceiver, PickingError
-from picking_perception.detection.detector import Detector
-from picking_perception.pipeline import Pipeline
+from picking_perception.perceiver import FramePerceiver
 from picking_perception.reporting.records import frame_record
 from picking_perception.settings import Settings
 from picking_perception.simulation import SimulatedCamera, facing_row, grow_orchard
@@ -40,8 +39,7 @@ def test_the_manuals_examples_run():
 
 
 def test_it_gives_the_lines_of_replay_from_either_kind_of_depth(perceiver, frame, arrays):
-    detector = Detector(Settings(threads=1))
-    targets = Pipeline(Settings(), detector.model.crop, detector.detect).process(frame)
+    targets = FramePerceiver(Settings(threads=1)).perceive(frame)
     expected = [fruit | {"cut_point": None} for fruit in frame_record(0, targets)["targets"]]
     found = perceiver(**arrays)
     assert [asdict(target) | {"id": 0} for target in found] == [f | {"id": 0} for f in expected]

@@ -40,7 +40,7 @@ class Stage:
 
     def __init__(self, crop=APPLE, camera=CAMERA, **settings):
         self.settings = PickingSettings().updated(settings)
-        self.pipeline = Pipeline(self.settings, crop, None)
+        self.pipeline = Pipeline(self.settings, crop)
         self.camera, self.things, self.now_ns = camera, [], 0
         self.odometry_error = np.zeros(3)
         self.mount_error = np.eye(4)

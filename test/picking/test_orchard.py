@@ -37,7 +37,7 @@ def test_single_frames(flat):
     rng, columns, collisions = np.random.default_rng(0), [], []
     for seed in range(500, 530):
         view = SimulatedCamera(seed, flat=flat).view(grow_orchard(seed), facing_row(1.0))
-        targets, truth = process(Pipeline(SETTINGS, APPLE, None), view, rng)
+        targets, truth = process(Pipeline(SETTINGS, APPLE), view, rng)
         pickable = np.array([status is Status.PICKABLE for status in targets.statuses])
         columns.append(
             (targets.centers - truth.centers, targets.covariances, truth.visible, pickable)
@@ -67,7 +67,7 @@ def test_single_frames(flat):
 
 def test_a_pass_along_a_row_and_back():
     orchard, camera = grow_orchard(520, sway=0.005), SimulatedCamera(520, d435_color(640, 360))
-    pipeline, rng = Pipeline(SETTINGS, APPLE, None), np.random.default_rng(0)
+    pipeline, rng = Pipeline(SETTINGS, APPLE), np.random.default_rng(0)
     stops, truths, offers = np.arange(0.6, 1.4, 0.03), [], set()
     for index, x in enumerate([*stops, *stops[::-1]]):
         view = camera.view(orchard, facing_row(x), index * 10**8)
@@ -86,7 +86,7 @@ def test_fruit_that_lie_are_not_offered_and_those_that_hang_are(settings, is_hea
     rng, orchard = np.random.default_rng(0), grow_orchard(530, length=3.0)
     down = looking(np.array([1.5, 0.1, 1.75]), np.array([0, 1, -0.6]))
     hanging = SimulatedCamera(1).view(orchard, down)
-    assert "resting" not in process(Pipeline(settings, APPLE, None), hanging, rng)[0].reasons
+    assert "resting" not in process(Pipeline(settings, APPLE), hanging, rng)[0].reasons
 
     step = 0.085 if is_heaped else 0.22
     grid = np.array([(x, y) for x in np.arange(-3.5, 4) for y in np.arange(-3, 4)])
@@ -100,6 +100,6 @@ def test_fruit_that_lie_are_not_offered_and_those_that_hang_are(settings, is_hea
         branches=Branches.none(),
         blocks=(floor,),
     )
-    targets, _ = process(Pipeline(settings, APPLE, None), SimulatedCamera(1).view(lying, down), rng)
+    targets, _ = process(Pipeline(settings, APPLE), SimulatedCamera(1).view(lying, down), rng)
     assert "resting" in targets.reasons
     assert None not in targets.reasons

@@ -19,8 +19,7 @@ from std_msgs.msg import String
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 
 from picking_perception.core.reasons import Status
-from picking_perception.detection.detector import Detector
-from picking_perception.pipeline import Pipeline
+from picking_perception.perceiver import FramePerceiver
 from picking_perception.settings import Settings
 from picking_perception.simulation import SimulatedCamera, d435_color, facing_row
 from picking_perception.simulation.rig.frame_publisher import FramePublisher, frame_messages
@@ -146,13 +145,12 @@ def test_real_orchard_frames(bench, shared_data, tmp_path):
 def test_real_frames_with_noise_do_not_flicker(shared_data):
     settings, rng = Settings(camera_is_fixed=True, threads=1), np.random.default_rng(0)
     frame = next(folder_frames(layout_of(shared_data / "apple-rgbd"), settings))
-    detector, seen = Detector(settings), defaultdict(list)
-    pipeline = Pipeline(settings, detector.model.crop, detector.detect)
+    perceiver, seen = FramePerceiver(settings), defaultdict(list)
     noise = rng.normal(0, 2, (1140, 1920, 3)).round().astype(np.int16)
     first_offer = 7  # 0.2 s
     for index in range(44):
         color = (frame.color + noise[index : index + 1080]).clip(0, 255).astype(np.uint8)
-        targets = pipeline.process(replace(frame, color=color, stamp_ns=index * 33_333_333))
+        targets = perceiver.perceive(replace(frame, color=color, stamp_ns=index * 33_333_333))
         for fruit_id, status in zip(targets.ids, targets.statuses, strict=True):
             seen[fruit_id] += [status is Status.PICKABLE] * (index >= first_offer)
     changes = [np.count_nonzero(np.diff(offers)) for offers in seen.values() if any(offers)]

@@ -135,7 +135,7 @@ def test_a_lag_of_the_depth_at_speed_is_undone_through_tf(lag_ms):
     assembler.add_depth(making.image(lagged.frame.depth.values, "16UC1", START_NS + lag_ms * MS))
     (frame,) = assembler.frames(final=True)
     truth = view.truth.select(view.truth.visible > 0.75)
-    pipeline = Pipeline(settings, Crop((FruitClass("apple"),)), None)
+    pipeline = Pipeline(settings, Crop((FruitClass("apple"),)))
     centers = pipeline.process(frame, truth.detections(np.random.default_rng(0))).centers
     errors = np.linalg.norm(centers[:, None] - truth.centers, axis=2).min(axis=1)
     assert np.median(errors) < 0.003

@@ -72,9 +72,7 @@ class FruitMap:
         traits[sightings["ripe_share"] < settings.ripe_share, _UNRIPE] = 1
         anchored = bool(settings.target_frame) or settings.camera_is_fixed
         estimates, stamp_ns = sightings.copy(), frame.stamp_ns or 0
-        # Every arm's base moves with the platform, so one will do.
-        arm_frame = next(filter(None, (arm.arm_frame for arm in settings.by_arm.values())), "")
-        self.base.observe(frame, pose, arm_frame)
+        self.base.observe(frame, pose, settings.platform_frame)
         self.jump = None
         if tracking := frame.stamp_ns is not None and settings.tracking:
             map_pose = (

@@ -12,6 +12,9 @@ from picking_perception.picking.track.parallax import Parallax
 
 class MountWatch:
     def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
         self.error = 0.0
         """By how much the fruit that were last seen are typically misplaced, in metres."""
         self.is_knocked = False
