@@ -206,7 +206,19 @@ def test_regions_are_read_as_torchvision_reads_them(strides, side, samples):
     boxes = torch.cat([random_boxes(300, 800, 640), torch.tensor([[0.0, 0, 800, 640]])])
     expected = MultiScaleRoIAlign(list(levels), side, samples)(levels, [boxes], [(640, 800)])
     read = RegionReader(list(levels.values()), strides[0], torch.tensor([800.0, 640]))
-    torch.testing.assert_close(read(boxes, side, samples), expected, atol=5e-4, rtol=0)
+    for way in (read, read.gathered):
+        torch.testing.assert_close(way(boxes, side, samples), expected, atol=5e-4, rtol=0)
+    assert read.gathered(boxes[:0], side, samples).shape == (0, 3, side, side)
+
+
+def test_a_pretrained_rcnn_keeps_its_finest_layers_and_its_statistics(narrow):
+    network, method = made("cascade-mask-rcnn", "resnet18")
+    network.freeze_slow_layers()
+    before = {name: value.clone() for name, value in network.backbone.state_dict().items()}
+    step(network, Optimizers(network, method), [0, 1], 1e-3)
+    moved = [k for k, v in network.backbone.state_dict().items() if not torch.equal(before[k], v)]
+    assert {name.split(".")[0] for name in moved} == {"layer2", "layer3", "layer4"}
+    assert not any("bn" in name for name in moved)
 
 
 def test_suppression_keeps_what_torchvision_keeps():

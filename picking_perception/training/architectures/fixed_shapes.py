@@ -11,6 +11,7 @@ _ROUNDS = 32
 Among the proposals round one large fruit, chains of over 16 occur."""
 _LEVEL_SIDES = (112, 224, 448)
 """A region this many pixels across is read from the next coarser level (Lin et al. 2017)."""
+_CORNERS = ((0, 0), (1, 0), (0, 1), (1, 1))
 
 
 def best_rows(count: int, scores: Tensor, *columns: Tensor) -> list[Tensor]:
@@ -64,11 +65,32 @@ class RegionReader:
 
     def __call__(self, boxes: Tensor, side: int, samples: int) -> Tensor:
         """(regions, channels, side, side), each cell the mean of `samples` squared points."""
+        grid = self._grid(boxes, side * samples).reshape(1, -1, side * samples, 2)
+        read = functional.grid_sample(self._sheet, grid, align_corners=True)
+        pooled = functional.avg_pool2d(read, samples) if samples > 1 else read
+        return pooled.reshape(int(self._sheet.shape[1]), -1, side, side).transpose(0, 1)
+
+    def gathered(self, boxes: Tensor, side: int, samples: int) -> Tensor:
+        """The same, for training. It does not export, but a CPU takes a fifth as long over it."""
+        _, channels, rows, columns = self._sheet.shape
+        last = boxes.new_tensor([columns - 1, rows - 1])
+        grid = self._grid(boxes, side * samples).view(-1, side, samples, side, samples, 1, 2)
+        places = (grid.transpose(2, 3) + 1) / 2 * last
+        corners = places.floor().clamp(min=0).minimum(last - 1) + boxes.new_tensor(_CORNERS)
+        weights = (1 - (places - corners).abs()).clamp(min=0).prod(dim=-1) / samples**2
+        cells = (corners[..., 1] * columns + corners[..., 0]).long().flatten(3).flatten(0, 2)
+        table = self._sheet[0].flatten(1).T.contiguous()
+        pooled = functional.embedding_bag(
+            cells, table, mode="sum", per_sample_weights=weights.reshape(cells.shape)
+        )
+        return pooled.view(-1, side, side, channels).permute(0, 3, 1, 2)
+
+    def _grid(self, boxes: Tensor, points: int) -> Tensor:
+        """(regions, points, points, 2), from -1 to 1 across the sheet."""
         areas = ((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]))[:, None]
         shrink = areas * 0 + 1
         for threshold in _LEVEL_SIDES[: self._count - 1]:
             shrink = shrink * (1 - 0.5 * (areas >= threshold**2).float())
-        points = side * samples
         steps = (torch.arange(points, device=boxes.device) + 0.5) / points
         sheet = (self._cells[0], self._cells[1] * (2 - 0.5 ** (self._count - 1)))
         axes = []
@@ -78,7 +100,4 @@ class RegionReader:
             inside = (torch.minimum(place, extent - 1) + start) * 2 / (sheet[axis] - 1) - 1
             axes.append(inside + 8 * (place > extent).float())  # Past the edge, RoIAlign reads 0.
         x, y = axes[0][:, None, :], axes[1][:, :, None]
-        grid = torch.stack([x + 0 * y, y + 0 * x], dim=3).reshape(1, -1, points, 2)
-        read = functional.grid_sample(self._sheet, grid, align_corners=True)
-        pooled = functional.avg_pool2d(read, samples) if samples > 1 else read
-        return pooled.reshape(int(self._sheet.shape[1]), -1, side, side).transpose(0, 1)
+        return torch.stack([x + 0 * y, y + 0 * x], dim=3)

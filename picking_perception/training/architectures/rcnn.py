@@ -110,7 +110,6 @@ class Rcnn(Architecture):
         self.stages: Any = nn.ModuleList(
             _stage(trunk, number, class_count, reader, most) for number in range(stages)
         )
-        self.mask_reader = MultiScaleRoIAlign(names, _MASK_REGION_SIDE, 1)
         width = trunk.channels
         self.mask_heads = nn.ModuleList(
             nn.Sequential(MaskRCNNHeads(width, [width] * 4, 1), MaskRCNNPredictor(width, width, 1))
@@ -188,17 +187,24 @@ class Rcnn(Architecture):
         targets: list[dict[str, Tensor]],
         truths: Sequence[Truth],
     ) -> Tensor:
+        by_image = zip(*(level.split(1) for level in levels.values()), strict=True)
+        readers = [self._reader(own) for own in by_image]
+
+        def read(boxes: Sequence[Tensor], side: int, samples: int) -> Tensor:
+            pairs = zip(readers, boxes, strict=True)
+            return torch.cat([reader.gathered(own, side, samples) for reader, own in pairs])
+
         losses = []
         for number, stage in enumerate(self.stages):
             regions, owners, labels, moves = stage.select_training_samples(regions, targets)
-            described = stage.box_head(stage.box_roi_pool(levels, regions, sizes))
+            described = stage.box_head(read(regions, self._region_side, 2))
             logits, deltas = stage.box_predictor(described)
             parts = list(fastrcnn_loss(logits, deltas, labels, moves))
             if self.mask_heads:
                 taught = list(map(_mask_lesson, regions, owners, labels, truths))
                 boxes, wanted = zip(*taught, strict=True)
                 if any(map(len, boxes)):
-                    seen = self.mask_reader(levels, list(boxes), sizes)
+                    seen = read(boxes, _MASK_REGION_SIDE, 1)
                     masks = self.mask_heads[number](seen)[:, 0].float()
                     parts.append(
                         functional.binary_cross_entropy_with_logits(masks, torch.cat(wanted))
@@ -212,6 +218,11 @@ class Rcnn(Architecture):
             ]
         return torch.stack(losses).sum()
 
+    def _reader(self, levels: Sequence[Tensor]) -> RegionReader:
+        """Of one image."""
+        size = self.extent(levels[0]) * self._strides[0]
+        return RegionReader(levels[: self._read_levels], self._strides[0], size)
+
     def _of_best_class(self, boxes: Tensor, logits: Tensor) -> Tensor:
         """From a box for each class, and one for the background, the likeliest class's."""
         best = logits[:, 1:].argmax(dim=1)[:, None, None] + 1
@@ -220,8 +231,7 @@ class Rcnn(Architecture):
 
     def candidates(self, image: Tensor, least_area: int) -> tuple[Tensor, ...]:
         levels = list(self.levels(image).values())
-        size = self.extent(levels[0]) * self._strides[0]
-        read = RegionReader(levels[: self._read_levels], self._strides[0], size)
+        size, read = self.extent(levels[0]) * self._strides[0], self._reader(levels)
         likelihood, regions = self._proposals(levels, size)
         chances = []
         for stage in self.stages:
