@@ -10,18 +10,24 @@ import json
 import shutil
 import subprocess
 import sys
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 
-PHOTOS = 2
+PHOTOS, ENOUGH_CLASSES = 2, 3
 
 
 def write_small_set(data, out):
-    """Of the photos that hold every class, those with the fewest objects, which are the largest."""
+    """Photos with several classes, and no object so small that a small input would lose it."""
     coco = json.loads((data / "train.json").read_bytes())
-    objects = Counter(entry["image_id"] for entry in coco["annotations"])
-    kinds = Counter(n for n, _ in {(e["image_id"], e["category_id"]) for e in coco["annotations"]})
-    chosen = sorted(objects, key=lambda number: (-kinds[number], objects[number]))[:PHOTOS]
+    by_photo = defaultdict(list)
+    for entry in coco["annotations"]:
+        by_photo[entry["image_id"]].append(entry)
+
+    def merit(number):
+        classes = {entry["category_id"] for entry in by_photo[number]}
+        return min(len(classes), ENOUGH_CLASSES), min(max(e["bbox"][2:]) for e in by_photo[number])
+
+    chosen = sorted(by_photo, key=merit)[-PHOTOS:]
     coco["images"] = [image for image in coco["images"] if image["id"] in chosen]
     coco["annotations"] = [entry for entry in coco["annotations"] if entry["image_id"] in chosen]
     (out / "images").mkdir(parents=True, exist_ok=True)

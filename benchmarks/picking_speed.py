@@ -1,18 +1,22 @@
-"""Time of locating, tracking and choosing on one core, by the number of fruit and along 1 km.
+"""Time of locating, tracking and choosing on one core: simulated, along 1 km, and on real frames.
 
-    OMP_NUM_THREADS=1 python benchmarks/picking_speed.py fruit row
+    OMP_NUM_THREADS=1 python -m benchmarks.picking_speed fruit row real
 
-Times are this thread's CPU time. Each frame is new to the cache, as a camera's frames are.
+Simulated frames are timed by this thread's CPU time. Each is new to the cache, as a camera's are.
 """
 
 import argparse
 import copy
+import tempfile
 import time
 import tracemalloc
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from benchmarks.replay_speed import write_bag
+from picking_perception import Perceiver
 from picking_perception.core.crop import Crop, FruitClass
 from picking_perception.detection.detector import scene_mapper
 from picking_perception.detection.settings import DetectionSettings
@@ -25,9 +29,11 @@ from picking_perception.simulation import (
     facing_row,
     grow_orchard,
 )
+from picking_perception.sources.recording import recorded_frames
 
 APPLE = Crop((FruitClass("apple"),))
 SETTINGS = Settings(target_frame=WORLD_FRAME)
+REAL_FRAMES = Path("../shared/data/apple-rgbd")
 FRAME_NS = 10**9 // 30
 
 
@@ -90,6 +96,29 @@ def row():
             print(f"| {metres} | {pipeline.census().count} | {median:.1f} ms | {held:.1f} MB |")
 
 
+def real():
+    """A pan over a real frame. `Perceiver` gets the same frames as arrays, and checks them."""
+    print("\n| frame | fruit | picking | `~/obstacles` | `Perceiver`'s checks and results |")
+    print("|" + "---|" * 5)
+    for size in ((848, 480), (1920, 1080)):
+        with tempfile.TemporaryDirectory() as scratch:
+            write_bag(bag := Path(scratch) / "bag", REAL_FRAMES, 60, size)
+            frames = list(recorded_frames(bag, SETTINGS, print))
+        perceiver, rows = Perceiver(target_frame=WORLD_FRAME, threads=1), []
+        for index, frame in enumerate(frames * 3):
+            arrays = frame.color, frame.depth.values, frame.camera.matrix
+            start = time.perf_counter()
+            count = len(perceiver(*arrays, stamp=index / 30, poses=frame.poses))
+            answered = time.perf_counter()
+            perceiver.pipeline.obstacles()()
+            picking = sum(perceiver.pipeline.timings.values())
+            around = answered - start - sum(perceiver.timings.values())
+            rows.append((count, picking, time.perf_counter() - answered, around))
+        count, *seconds = np.median(rows, axis=0)
+        cells = " | ".join(f"{1000 * each:.1f} ms" for each in seconds)
+        print(f"| {size[0]}x{size[1]} | {count:.0f} | {cells} |")
+
+
 def size_of(pipeline):
     tracemalloc.start()
     clone = copy.deepcopy(pipeline)
@@ -100,7 +129,7 @@ def size_of(pipeline):
 
 
 if __name__ == "__main__":
-    parts = {"fruit": fruit, "row": row}
+    parts = {"fruit": fruit, "row": row, "real": real}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("parts", nargs="+", choices=list(parts))
     for part in parser.parse_args().parts:

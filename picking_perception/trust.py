@@ -164,8 +164,10 @@ def unit_fault(depth: Depth) -> str | None:
 
 def _metres(depth: Depth) -> Array:
     """On the sparse grid, with 0 where there is no measurement."""
-    found = _sparse(depth.as_sensed.values).astype(np.float32) * depth.as_sensed.metres_per_unit
-    found[~((found > 0) & (found < np.inf))] = 0
+    values = _sparse(depth.as_sensed.values)
+    found = values.astype(np.float32) * depth.as_sensed.metres_per_unit
+    if values.dtype.kind != "u":
+        found[~((found > 0) & (found < np.inf))] = 0
     return found
 
 
