@@ -57,6 +57,7 @@ def _add_recipe_arguments(parser: ArgumentParser) -> None:
     switch("--plain-views", "Vary only scale, mirroring, hue, saturation and exposure.")
     switch("--freeze-backbone", "Train only what follows the backbone, which is much quicker.")
     switch("--alternating", "Train Faster R-CNN's two stages in turn, in four steps.")
+    switch("--aligned-loss", "Train YOLOv3 with the loss of `fast`, which learns sooner.")
     add("--seed", type=int, help="Default: 0.")
 
     add = parser.add_argument_group("the model's card").add_argument

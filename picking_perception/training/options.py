@@ -23,6 +23,7 @@ class Method:
     scene: bool = False
     freeze_backbone: bool = False
     alternating: bool = False
+    aligned_loss: bool = False
     optimizer: str = "muon"
     learning_rate: float = OPTIMIZERS["muon"]
     backbone_rate: float = 1.0
@@ -44,6 +45,8 @@ class Method:
         _check_side("--view", self.view)
         if self.alternating and self.arch != "faster-rcnn":
             raise InputError("--alternating is for --arch faster-rcnn")
+        if self.aligned_loss and not self.arch.startswith("yolov3"):
+            raise InputError("--aligned-loss is for --arch yolov3 and yolov3-13")
         if self.scene and not (self.arch == "fast" and self.masks):
             raise InputError("--scene is for --arch fast, with masks")
         if self.arch != "fast" and self.masks != self.arch.endswith("mask-rcnn"):

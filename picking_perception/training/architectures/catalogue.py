@@ -15,7 +15,8 @@ def build(method: Method, class_count: int, *, pretrained: bool) -> Architecture
             backbone, class_count, masks=masks, scene=method.scene, pretrained=pretrained
         )
     if arch.startswith("yolov3"):
-        return Yolo(backbone, class_count, whole=arch == "yolov3", pretrained=pretrained)
+        whole, aligned = arch == "yolov3", method.aligned_loss
+        return Yolo(backbone, class_count, whole=whole, aligned=aligned, pretrained=pretrained)
     trunk = (pyramid_trunk if masks else single_trunk)(backbone, pretrained=pretrained)
     stages = len(CASCADE) if arch.startswith("cascade") else 1
     return Rcnn(trunk, class_count, stages=stages, masks=masks)

@@ -20,6 +20,7 @@ from picking_perception.training.architectures.base import (
     full_precision,
     head_layer,
 )
+from picking_perception.training.architectures.fast_loss import Predictions, fast_loss
 from picking_perception.training.batches import Batches
 from picking_perception.training.truth import Truth
 
@@ -30,6 +31,7 @@ _PLAIN_WIDTHS = {
 }
 _ANCHORS_EACH = 3
 _LEAK, _PRIOR_SCORE, _IGNORED_IOU = 0.1, 0.01, 0.5
+_LEAST_SCORE = 1e-7
 _ANCHOR_BATCHES, _K_MEANS_ROUNDS = 40, 50
 
 
@@ -82,7 +84,10 @@ class Yolo(Architecture):
     class_layers = ("classify",)
     anchors: Tensor
 
-    def __init__(self, backbone: str, class_count: int, *, whole: bool, pretrained: bool) -> None:
+    def __init__(
+        self, backbone: str, class_count: int, *, whole: bool, aligned: bool, pretrained: bool
+    ) -> None:
+        """`aligned` trains the same network with the loss of `fast`, in place of the paper's."""
         strides = (32, 16, 8) if whole else (32, 16)
         widths, depths = ((512, 256, 128), (5, 5, 5)) if whole else ((256, 128), (1, 0))
         if backbone in _PLAIN_WIDTHS and not whole:
@@ -92,7 +97,7 @@ class Yolo(Architecture):
         else:
             stages, channels = timm_stages(backbone, strides[::-1], pretrained=pretrained)
         super().__init__(stages)
-        self._strides = strides
+        self._strides, self._is_aligned = strides, aligned
         inputs = map(sum, zip(channels[::-1], (0, *widths[1:]), strict=True))
         self.scales = nn.ModuleList(map(_Scale, inputs, widths, depths, [class_count] * 3))
         self.routes = nn.ModuleList(conv_block(*pair, 1, leak=_LEAK) for pair in pairwise(widths))
@@ -130,6 +135,22 @@ class Yolo(Architecture):
         return boxes[:, rows[0]], scores, classes[:, rows[0]].int()
 
     def loss(self, images: Tensor, truths: Sequence[Truth], phase: int) -> Tensor:
+        return (self._aligned_loss if self._is_aligned else self._papers_loss)(images, truths)
+
+    def _aligned_loss(self, images: Tensor, truths: Sequence[Truth]) -> Tensor:
+        """Several anchors learn each fruit, and a score learns how well its box fits."""
+        raw, boxes = self(images)
+        logits = (raw[..., 4:5].sigmoid() * raw[..., 5:].sigmoid()).logit(_LEAST_SCORE)
+        grids = (
+            self.cells(images[:, ::stride, ::stride].movedim(3, 1)) for stride in self._strides
+        )
+        centers = [
+            ((grid.flatten(1).T + 0.5) * stride).repeat(_ANCHORS_EACH, 1)
+            for grid, stride in zip(grids, self._strides, strict=True)
+        ]
+        return fast_loss(Predictions(logits, boxes, torch.cat(centers), None, None), truths)
+
+    def _papers_loss(self, images: Tensor, truths: Sequence[Truth]) -> Tensor:
         entropy = functional.binary_cross_entropy_with_logits
         losses = []
         for raw, boxes, truth in zip(*self(images), truths, strict=True):
