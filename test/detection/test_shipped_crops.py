@@ -1,6 +1,7 @@
-"""The grape, tomato and wheat models, on their own pictures and on real photos."""
+"""The shipped models besides `apple`, on their own pictures and on real photos."""
 
 import numpy as np
+import onnx
 import pytest
 
 from picking_perception.datasets.load import load_data_set
@@ -44,9 +45,24 @@ def test_each_keeps_its_score_on_real_photos(shared_data, name, measure, least):
     assert evaluation.headline(0.5)[measure] >= least
 
 
+def test_yolov3_has_its_papers_score(shared_data):
+    with Detector(DetectionSettings(model="apple-yolov3", min_score=LOWEST_SCORE)) as detector:
+        assert evaluate(detector, load_data_set(shared_data / "apple").val).ap50 >= 0.877
+
+
+def test_yolov3_has_13_convolutions():
+    layers = onnx.load(model_path("apple-yolov3") / "model.onnx").graph.node
+    # Each of the two that predict is stored in three parts.
+    assert [node.op_type for node in layers].count("Conv") == 11 + 2 * 3
+
+
 def test_the_shipped_models_stay_small():
-    files = [file for folder in shipped_models().values() for file in folder.iterdir()]
-    assert sum(file.stat().st_size for file in files) < 30e6
+    sizes = {
+        name: sum(file.stat().st_size for file in folder.iterdir())
+        for name, folder in shipped_models().items()
+    }
+    assert sum(sizes.values()) < 32e6
+    assert sizes["apple-yolov3"] < 6e6
 
 
 def test_a_mask_stays_in_place_when_its_box_is_cut_or_moved():

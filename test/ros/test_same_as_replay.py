@@ -131,10 +131,11 @@ def test_a_moving_camera_at_720p(bench, drive, tmp_path, reliable):
     assert [int(detection.id or -1) for detection in bench.fruit[-1].detections] == ids
 
 
-def test_real_orchard_frames(bench, shared_data, tmp_path):
+@pytest.mark.parametrize("model", ["apple-yolov3", "apple"])
+def test_real_orchard_frames(bench, shared_data, tmp_path, model):
     folder = shared_data / "apple-rgbd"
-    restart(bench, reliable=True, target_frame="", tracking=False)
-    lines = replayed(folder, tmp_path, "--no-tracking")
+    restart(bench, reliable=True, target_frame="", tracking=False, model=model)
+    lines = replayed(folder, tmp_path, "--no-tracking", "--model", model)
     for frame, line in zip(folder_frames(layout_of(folder), Settings()), lines, strict=True):
         assert_same(bench, bench.camera.publish(frame), line)
         reasons = [(target["status"], target["reason"]) for target in line["targets"]]

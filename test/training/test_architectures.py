@@ -28,12 +28,13 @@ from picking_perception.training.truth import Truth
 
 SMALL = [
     ("fast", "mobilenetv4_conv_small_050"),
-    ("yolov3-13", "plain-7"),
+    ("yolov3-13", "plain-7-narrow"),
     ("faster-rcnn", "resnet10t"),
     ("cascade-mask-rcnn", "resnet10t"),
 ]
 PAPERS = [
     ("yolov3", "darknet53"),
+    ("yolov3-13", "plain-7"),
     *(("faster-rcnn", name) for name in ("vgg16", "vgg-cnn-m-1024", "zf", "resnet101")),
     *((a, b) for a in ("mask-rcnn", "cascade-mask-rcnn") for b in ("resnet50", "resnet101")),
 ]
@@ -49,9 +50,9 @@ def narrow(monkeypatch):
     monkeypatch.setattr(rcnn, "MOST_MASKS", 20)
 
 
-def made(arch, backbone):
+def made(arch, backbone, **options):
     torch.manual_seed(0)
-    method = replace(ARCHITECTURES[arch], backbone=backbone)
+    method = replace(ARCHITECTURES[arch], backbone=backbone, **options)
     method = replace(method, masks=True) if arch == "fast" else method
     network = build(method, 2, pretrained=False)
     if "yolo" in arch:
@@ -144,7 +145,14 @@ def test_each_of_the_papers_networks_steps_exports_and_builds(arch, backbone):
     ("arch", "backbone"), [*SMALL, ("yolov3", "resnet10t"), ("mask-rcnn", "resnet10t")]
 )
 def test_each_family_learns_to_find_new_discs(arch, backbone, narrow):
-    network, method = made(arch, backbone)
+    check_learning(*made(arch, backbone))
+
+
+def test_yolov3_learns_to_find_new_discs_with_the_aligned_loss():
+    check_learning(*made("yolov3-13", "plain-7-narrow", aligned_loss=True))
+
+
+def check_learning(network, method):
     optimizers, steps = Optimizers(network, replace(method, optimizer="adamw")), 200
     for number in range(steps):
         rate = 1.5e-3 * min((number + 1) / 20, 1.3 * (1 - number / steps), 1)

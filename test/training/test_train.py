@@ -235,6 +235,7 @@ def test_each_papers_recipe_is_understood(paper, tmp_path, capsys):
     ("recipe", "cause"),
     [
         ("arch: mask-rcnn", "has no polygons or masks"),
+        ("aligned-loss: true", "is for --arch yolov3"),
         ("arch: yolov3\nmasks: true", "yolov3 has no masks"),
         ("alternating: true", "is for --arch faster-rcnn"),
         ("arch: faster-rcnn\nfrom: apple", "has --arch fast, not faster-rcnn"),

@@ -141,13 +141,10 @@ class Yolo(Architecture):
         """Several anchors learn each fruit, and a score learns how well its box fits."""
         raw, boxes = self(images)
         logits = (raw[..., 4:5].sigmoid() * raw[..., 5:].sigmoid()).logit(_LEAST_SCORE)
-        grids = (
-            self.cells(images[:, ::stride, ::stride].movedim(3, 1)) for stride in self._strides
-        )
-        centers = [
-            ((grid.flatten(1).T + 0.5) * stride).repeat(_ANCHORS_EACH, 1)
-            for grid, stride in zip(grids, self._strides, strict=True)
-        ]
+        centers = []
+        for stride in self._strides:
+            cells = self.cells(images.movedim(3, 1)[..., ::stride, ::stride]).flatten(1).T
+            centers += [(cells + 0.5) * stride] * _ANCHORS_EACH
         return fast_loss(Predictions(logits, boxes, torch.cat(centers), None, None), truths)
 
     def _papers_loss(self, images: Tensor, truths: Sequence[Truth]) -> Tensor:
