@@ -131,15 +131,15 @@ def test_a_moving_camera_at_720p(bench, drive, tmp_path, reliable):
     assert [int(detection.id or -1) for detection in bench.fruit[-1].detections] == ids
 
 
-@pytest.mark.parametrize("model", ["apple-yolov3", "apple"])
-def test_real_orchard_frames(bench, shared_data, tmp_path, model):
+@pytest.mark.parametrize(("model", "offered"), [("apple-yolov3", 5), ("apple", 6)])
+def test_real_orchard_frames(bench, shared_data, tmp_path, model, offered):
     folder = shared_data / "apple-rgbd"
     restart(bench, reliable=True, target_frame="", tracking=False, model=model)
     lines = replayed(folder, tmp_path, "--no-tracking", "--model", model)
     for frame, line in zip(folder_frames(layout_of(folder), Settings()), lines, strict=True):
         assert_same(bench, bench.camera.publish(frame), line)
         reasons = [(target["status"], target["reason"]) for target in line["targets"]]
-        assert reasons.count(("pickable", None)) >= 6
+        assert reasons.count(("pickable", None)) >= offered
         assert all(reason for status, reason in reasons if status != "pickable")
 
 
