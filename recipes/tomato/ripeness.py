@@ -2,9 +2,9 @@
 
     python recipes/tomato/ripeness.py LABELLED DATA/tomato-indoor
 
-It writes LABELLED-ripeness. A tomato is `green` if under 30% of its skin is red, and
-`fully_ripened` from 90%. Lamps make green fruit look pink, so tomato-indoor's own labels
-say which of its fruit are green. All the result is model-labelled.
+It writes LABELLED-ripeness. A tomato is `green` if under 30% of it has turned, and
+`fully_ripened` if most of it is red. Lamps make green fruit look pink, so tomato-indoor's own
+labels say which of its fruit are green. All the result is model-labelled.
 """
 
 import json
@@ -21,20 +21,22 @@ from picking_perception.datasets.labelled import MODEL_LABELLED, ORIGIN_TAG
 from picking_perception.datasets.load import load_data_set
 
 CLASSES = ("green", "half_ripened", "fully_ripened")
-TURNING_HUE, RED_HUE = 42, 17
+TURNING_HUE, RED_HUE = 42, 14
 """Degrees, below which skin has begun to turn, and is red."""
+TURNED_SHARE, RED_SHARE = 0.3, 0.55
+"""An outline takes in the calyx and some leaf, so even a ripe fruit's is not all red."""
 LEAST_SATURATION = 70
 """Of 255. Paler pixels are highlights."""
-LEAST_SIDE = 18
+LEAST_SIDE = 24
 """Pixels. Smaller fruit are in another row, which an arm does not pick."""
 
 
 def ripeness(pixels):
     hue, saturation, _ = pixels.T
     hue = (2.0 * hue[saturation >= min(LEAST_SATURATION, np.median(saturation))] + 60) % 360 - 60
-    if np.mean(hue < TURNING_HUE) < 0.3:
+    if np.mean(hue < TURNING_HUE) < TURNED_SHARE:
         return "green"
-    return "fully_ripened" if np.mean(hue < RED_HUE) >= 0.9 else "half_ripened"
+    return "fully_ripened" if np.mean(hue < RED_HUE) >= RED_SHARE else "half_ripened"
 
 
 def relabelled(entry, hsv, green_boxes):
@@ -56,7 +58,7 @@ def main(labelled, indoor):
         for image in load_data_set(indoor).train
     }
     out, entries = labelled.with_name(f"{labelled.name}-ripeness"), []
-    shutil.copytree(labelled / "images", out / "images")
+    shutil.copytree(labelled, out, ignore=shutil.ignore_patterns("*.csv"))
     for image in coco["images"]:
         path = labelled / image["file_name"]
         hsv = cv2.cvtColor(cv2.imread(str(path)), cv2.COLOR_BGR2HSV)
