@@ -132,6 +132,6 @@ class PathFinder:
         if due:
             found = look_along(sensor, settings, spheres[due], errors[due], axes[due])
             fans |= {ids[row]: _Fan(places[row], fan) for row, fan in zip(due, found, strict=True)}
-        # np.stack would take twenty times as long, to compare each row's fields with the others'.
+        # np.stack is slow here: it compares each row's fields with the others'.
         joined = bytearray().join(fans[i].paths.tobytes() for i in ids)
         return np.frombuffer(joined, PATH).reshape(len(ids), -1)

@@ -187,7 +187,7 @@ class Rcnn(Architecture):
         targets: list[dict[str, Tensor]],
         truths: Sequence[Truth],
     ) -> Tensor:
-        by_image = zip(*(level.split(1) for level in levels.values()), strict=True)
+        by_image = zip(*(torch.split(level, 1) for level in levels.values()), strict=True)
         readers = [self._reader(own) for own in by_image]
 
         def read(boxes: Sequence[Tensor], side: int, samples: int) -> Tensor:
