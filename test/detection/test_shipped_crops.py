@@ -61,7 +61,7 @@ def test_the_shipped_models_stay_small():
         name: sum(file.stat().st_size for file in folder.iterdir())
         for name, folder in shipped_models().items()
     }
-    assert sum(sizes.values()) < 32e6
+    assert sum(sizes.values()) < 30e6
     assert sizes["apple-yolov3"] < 6e6
 
 
